@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+SOURCES := cli client exporter otlp processors receiver service settings spool
+
+.PHONY: demo test lint types interop faults fuzz bench
+
+demo: $(INSTALLED)
+	$(BIN)/seamgate demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n 3
+
+lint: $(INSTALLED) types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow an editable install, so it reads the folders through links under their import name.
+types: $(INSTALLED)
+	@mkdir -p .venv/typed/seamgate
+	@for folder in $(SOURCES); do ln -sfn ../../../$$folder .venv/typed/seamgate/$$folder; done
+	MYPYPATH=.venv/typed $(BIN)/mypy $(addprefix -p seamgate.,$(SOURCES))
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""OTLP out: `send(batch)` gives an `Outcome`."""

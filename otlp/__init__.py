@@ -1,0 +1,1 @@
+"""The wire: codecs, batches and records, and every text field in them."""

@@ -1,0 +1,1 @@
+"""The `mode_gate` processor: who may leave, and on what authority."""

@@ -1,0 +1,1 @@
+"""The `seam_redaction` processor."""

@@ -1,0 +1,1 @@
+"""OTLP in: HTTP, gRPC, authentication and limits."""

@@ -1,0 +1,1 @@
+"""Configuration, lifecycle, own telemetry, and the two flows: ingest and delivery."""

@@ -1,0 +1,74 @@
+"""A configuration once it is checked and resolved: everything that a gateway is built from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from seamgate.exporter.config import ExporterConfig
+from seamgate.otlp.batch import Signal
+from seamgate.processors.config import ProcessorConfig
+from seamgate.processors.gate.config import GateConfig
+from seamgate.receiver.config import ReceiverConfig
+from seamgate.service.telemetry.config import HealthConfig, TelemetryConfig
+from seamgate.settings.bearer import BearerConfig
+from seamgate.spool.config import SpoolConfig
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    name: str
+    signal: Signal
+    receivers: tuple[str, ...]
+    processors: Mapping[str, ProcessorConfig]
+    """By name, in order, without the gate. At least one of them is a redaction."""
+    exporters: tuple[str, ...]
+    """Empty in DISABLED."""
+
+
+@dataclass(frozen=True, slots=True)
+class Batching:
+    """A batch goes once it has `min_records`, or its oldest record has waited `delay` seconds."""
+
+    min_records: int = 8192
+    max_records: int = 8192
+    max_bytes: int = 3 << 20
+    delay: float = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Backoff:
+    """The waits between attempts, in seconds. Past `give_up_after`, a batch is set aside."""
+
+    initial: float = 5.0
+    longest: float = 30.0
+    multiplier: float = 1.5
+    jitter: float = 0.5
+    give_up_after: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """One exporter, and how records are delivered through it."""
+
+    exporter: ExporterConfig
+    batching: Batching
+    backoff: Backoff
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    gate: GateConfig
+    receivers: Mapping[str, ReceiverConfig]
+    pipelines: tuple[Pipeline, ...]
+    routes: Mapping[str, Route]
+    """By exporter name. Empty in DISABLED."""
+    authenticators: Mapping[str, BearerConfig]
+    spool: SpoolConfig
+    health: HealthConfig | None
+    telemetry: TelemetryConfig
+    max_bytes_in_flight: int
+    """Of requests that are read and not yet answered, over all receivers."""
+    shutdown_timeout: float
+    workers: int
+    """Processes that decode and redact. With none, the gateway's own does."""
+    digest: str
+    """Equal for two plans exactly when they come from equal configurations."""
