@@ -1,0 +1,40 @@
+"""What `status`, the console and the gateway's own metrics report. It holds no record text."""
+
+from msgspec import Struct
+
+
+class ExporterStatus(Struct):
+    """One exporter's books: accepted = sent + held + queued + set aside + dropped."""
+
+    destination: str
+    accepted: int
+    sent: int
+    held: int
+    queued: int
+    set_aside: int
+    dropped: dict[str, int]
+    oldest_queued_age: float
+    """Seconds since the oldest queued record was queued, or zero."""
+    last_error: str | None
+    failing: bool
+    """Whether the latest attempt failed."""
+
+
+class Status(Struct):
+    """Counts of records over the spool's life. Those that leave are summed over the exporters."""
+
+    mode: str
+    running: bool
+    accepted: int
+    held: int
+    queued: int
+    sent: int
+    set_aside: int
+    released: int
+    dropped: dict[str, int]
+    findings: dict[str, int]
+    last_error: str | None
+    exporters: dict[str, ExporterStatus]
+    spool_bytes: int
+    spool_limit: int
+    warnings: list[str]
