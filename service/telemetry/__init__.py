@@ -1,0 +1,1 @@
+"""What the gateway says about itself: logs, metrics and health. None of it holds record text."""
