@@ -1,0 +1,180 @@
+"""The exporters' blocks.
+
+Each has an `origin`, equal exactly when data goes to the same place, and a `destination` to show.
+Neither holds a secret.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from seamgate.exporter import credentials
+from seamgate.exporter.url import Url, shown, split
+from seamgate.otlp.batch import Signal
+from seamgate.settings.bearer import Auth
+from seamgate.settings.block import Block, UserPath
+from seamgate.settings.headers import Headers
+from seamgate.settings.model import Duration, PositiveInt
+from seamgate.settings.tls import ClientTLS
+
+_LOWER_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
+_FRAMING_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
+_HTTP_1 = "Remove it: the exporter speaks HTTP/1.1."
+
+
+class OtlpHttpConfig(Block):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        "profiles_endpoint": "Profiles cannot be redacted. Send them through a Collector.",
+        "compression_params": "Remove it, and choose zstd for smaller requests.",
+        "read_buffer_size": "Remove it: buffers size themselves.",
+        "write_buffer_size": "Remove it: buffers size themselves.",
+        "max_idle_conns": "Use max_conns_per_host.",
+        "max_idle_conns_per_host": "Use max_conns_per_host.",
+        "force_attempt_http2": _HTTP_1,
+        "http2_read_idle_timeout": _HTTP_1,
+        "http2_ping_timeout": _HTTP_1,
+        "cookies": "Put a Cookie in headers.",
+        "middlewares": "Put a Collector behind the gateway.",
+    }
+
+    endpoint: Url | None = None
+    """The base URL, to which /v1/logs, /v1/traces or /v1/metrics is appended."""
+    logs_endpoint: Url | None = None
+    """The whole URL for logs, in place of `endpoint`."""
+    traces_endpoint: Url | None = None
+    metrics_endpoint: Url | None = None
+    encoding: Annotated[Literal["proto", "json"], _LOWER_CASE] = "proto"
+    compression: Annotated[Literal["gzip", "zstd", "deflate", "zlib", "none", ""], _LOWER_CASE] = (
+        "gzip"
+    )
+    timeout: Duration = 30.0
+    """For one attempt. 0 is none."""
+    headers: Headers = Field(default_factory=dict)
+    auth: Auth | None = None
+    tls: ClientTLS = Field(default_factory=ClientTLS)
+    proxy_url: Url | None = None
+    """In place of HTTPS_PROXY, HTTP_PROXY and NO_PROXY."""
+    disable_keep_alives: bool = False
+    idle_conn_timeout: Annotated[Duration, Field(gt=0)] = 90.0
+    max_conns_per_host: PositiveInt | Literal[0] = 0
+    """0 is no limit."""
+
+    def url(self, signal: Signal) -> SecretStr | None:
+        own: SecretStr | None = getattr(self, f"{signal}_endpoint")
+        if own or not self.endpoint:
+            return own
+        base = split(self.endpoint)
+        return SecretStr(base._replace(path=f"{base.path.rstrip('/')}/v1/{signal}").geturl())
+
+    def serves(self, signal: Signal) -> bool:
+        return self.url(signal) is not None
+
+    @property
+    def origin(self) -> str:
+        return " ".join(shown(url) for signal in Signal if (url := self.url(signal)))
+
+    @property
+    def destination(self) -> str:
+        return ", ".join(shown(url) for url in self._endpoints())
+
+    def secrets(self) -> list[str]:
+        found = []
+        for name, value in self.headers.items():
+            found += credentials.in_header(name, value.get_secret_value())
+        for url in filter(None, (*self._endpoints(), self.proxy_url)):
+            found += credentials.in_url(split(url))
+        return list(dict.fromkeys(found))
+
+    def _endpoints(self) -> list[SecretStr]:
+        given = (self.endpoint, self.logs_endpoint, self.traces_endpoint, self.metrics_endpoint)
+        return [url for url in given if url]
+
+    @field_validator("headers")
+    @classmethod
+    def _refuse_framing(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name in headers:
+            if name.lower() in _FRAMING_HEADERS:
+                raise ValueError(f"cannot set {name}, which follows from compression. Remove it.")
+        return headers
+
+    @model_validator(mode="after")
+    def _check_endpoint(self) -> Self:
+        if not self._endpoints():
+            raise ValueError("needs an endpoint, such as https://collector.example.com:4318")
+        return self
+
+
+class _Local(Block):
+    """An exporter that stays on this machine: it takes every signal and has no credentials."""
+
+    def serves(self, signal: Signal) -> bool:
+        return True
+
+    def secrets(self) -> list[str]:
+        return []
+
+
+class FileConfig(_Local):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        "rotation": "Use logrotate or the like: the file is opened anew for each batch.",
+        "compression": "Compress the file when you rotate it.",
+        "flush_interval": "Remove it: each batch is on disk before it counts as sent.",
+        "group_by": "Use an exporter for each pipeline.",
+        "encoding": "Remove it: the format is OTLP JSON Lines.",
+        "directory_permissions": "Create the directory yourself: a new one is private.",
+    }
+
+    path: UserPath
+    """The file to append to, one request on each line. A new one is private to the user."""
+    format: Literal["json"] = "json"
+    append: bool = True
+    """Only true: what was delivered is never erased."""
+    create_directory: bool = True
+
+    @property
+    def origin(self) -> str:
+        return self.path.as_uri()
+
+    @property
+    def destination(self) -> str:
+        return str(self.path)
+
+    @field_validator("append")
+    @classmethod
+    def _refuse_truncation(cls, append: bool) -> bool:
+        if not append:
+            raise ValueError("cannot be false: a restart would erase what was sent. Remove it.")
+        return append
+
+
+class DebugConfig(_Local):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        "sampling_initial": "Remove it: every batch is printed.",
+        "sampling_thereafter": "Remove it: every batch is printed.",
+        "output_paths": "Use the file exporter.",
+        "loglevel": "Use verbosity.",
+    }
+
+    verbosity: Annotated[Literal["basic", "normal", "detailed"], _LOWER_CASE] = "basic"
+    """A line for each batch, a line for each record, or every field."""
+    use_internal_logger: bool = True
+    """Print on standard error, beside the gateway's log. Otherwise, on standard output."""
+
+    @property
+    def origin(self) -> str:
+        return "debug"
+
+    @property
+    def destination(self) -> str:
+        return "standard error" if self.use_internal_logger else "standard output"
+
+
+ExporterConfig = OtlpHttpConfig | FileConfig | DebugConfig
+
+EXPORTER_TYPES: dict[str, type[ExporterConfig]] = {
+    "otlp_http": OtlpHttpConfig,
+    "otlphttp": OtlpHttpConfig,
+    "file": FileConfig,
+    "debug": DebugConfig,
+}

@@ -1,0 +1,50 @@
+"""URLs in a configuration. Their userinfo and query may hold credentials, and are never shown."""
+
+import re
+from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import AfterValidator, PlainSerializer, SecretStr
+
+from seamgate.settings.address import join_address
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_EXAMPLE = "such as https://collector.example.com:4318"
+
+
+def split(url: SecretStr) -> SplitResult:
+    return urlsplit(url.get_secret_value())
+
+
+def shown(url: SecretStr) -> str:
+    """The place that `url` names, spelled one way and without credentials."""
+    parts = split(url)
+    default = _DEFAULT_PORTS[parts.scheme]
+    address = join_address(parts.hostname or "", parts.port or default)
+    return f"{parts.scheme}://{address.removesuffix(f':{default}')}{parts.path}"
+
+
+def _checked(given: SecretStr) -> SecretStr:
+    text = given.get_secret_value().removeprefix("\ufeff").strip()
+    if not text:
+        raise ValueError(f"is empty. Give an http or https URL, {_EXAMPLE}.")
+    if not text.lower().startswith(("http://", "https://")):
+        raise ValueError(f"must be a URL that starts with http:// or https://, {_EXAMPLE}.")
+    if " " in text or not text.isprintable():
+        raise ValueError("is not a valid URL: it holds a space or a control character.")
+    try:
+        parts = urlsplit(text)
+        host = (parts.hostname or "").encode("idna").decode()
+        # An `@` further on is a password whose own `/`, `?` or `#` ended the host too soon.
+        valid = re.fullmatch(r"[\w.:%-]+", host) and parts.port != 0 and "@" not in parts.path
+    except ValueError:
+        valid = False
+    if not valid or parts.fragment:
+        raise ValueError(
+            f"is not a valid URL. Check its host and port, {_EXAMPLE}, "
+            "and percent-encode any / ? # or @ in a password."
+        )
+    return SecretStr(parts.geturl())
+
+
+Url = Annotated[SecretStr, AfterValidator(_checked), PlainSerializer(shown, when_used="json")]
