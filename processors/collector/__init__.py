@@ -1,0 +1,1 @@
+"""The Collector's `redaction` processor, on this gateway's engine."""

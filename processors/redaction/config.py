@@ -1,0 +1,129 @@
+"""The `seam_redaction` block."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from seamgate.processors.patterns import Pattern
+from seamgate.processors.redaction.detect.names import BUILT_IN
+from seamgate.settings.model import Settings
+
+_ROOTS = (
+    *("body", "attributes", "severity_text", "event_name", "resource", "scope", "schema_url"),
+    *("name", "trace_state", "events", "links", "status"),
+    *("description", "unit", "metadata", "data_points"),
+)
+
+
+class Action(StrEnum):
+    MASK = "mask"
+    HASH = "hash"
+    REMOVE = "remove"
+    WITHHOLD = "withhold"
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+        raise ValueError("must be a name of up to 64 letters, digits, dots, dashes and underscores")
+    return name
+
+
+def _path(path: str) -> str:
+    if not path.startswith("*") and path.partition(".")[0] not in _ROOTS:
+        raise ValueError(f"must start with * or with one of {', '.join(_ROOTS)}")
+    if not all(path.split(".")) or "[" in path:
+        raise ValueError("must be keys joined by dots, with no list index, such as body.meta.lines")
+    return path
+
+
+def _key(key: SecretStr) -> SecretStr:
+    if len(key.get_secret_value()) < 16:
+        raise ValueError("must be at least 16 characters long")
+    return key
+
+
+class RuleConfig(Settings):
+    """A rule of one's own, or a change to the built-in rule of the same name."""
+
+    pattern: Pattern | None = None
+    """What to find, in RE2 syntax. With a group named `secret`, only that group is redacted."""
+    whole: bool = False
+    """Match whole fields, whatever they hold, in place of a pattern."""
+    action: Action = Action.MASK
+    """Mask the match, hash it with a key, remove its field, or withhold its record."""
+    events: tuple[str, ...] = ()
+    """Apply only to these event types. `*` matches anything."""
+    fields: tuple[Annotated[str, AfterValidator(_path)], ...] = ()
+    """Apply only at and below these paths, such as `body.header.system`. `*` matches anything."""
+    examples: tuple[str, ...] = ()
+    """Texts in which `seamgate rules` checks that the rule fires."""
+    counterexamples: tuple[str, ...] = ()
+    """Texts in which `seamgate rules` checks that it does not."""
+
+    @model_validator(mode="after")
+    def _whole_needs_a_place(self) -> Self:
+        if self.whole and (self.pattern or self.examples or self.counterexamples):
+            raise ValueError("matches whole fields, so it takes no pattern and no examples")
+        if self.whole and not (self.events or self.fields):
+            raise ValueError("matches whole fields, so it needs `events` or `fields`")
+        return self
+
+    @property
+    def is_own(self) -> bool:
+        return self.whole or self.pattern is not None
+
+
+class RedactionConfig(Settings):
+    builtin: bool = True
+    """Start from the default rules. Without them, only known values and named rules apply."""
+    enable: tuple[str, ...] = ()
+    """Built-in rules to turn on, such as `phone`."""
+    disable: tuple[str, ...] = ()
+    """Built-in rules to turn off."""
+    rules: dict[Annotated[str, AfterValidator(_name)], RuleConfig] = Field(default_factory=dict)
+    """Rules of one's own, and changes to built-in ones, by name."""
+    allow: tuple[Pattern, ...] = ()
+    """RE2 patterns. A finding that lies wholly inside a match is left alone."""
+    known_values: tuple[SecretStr, ...] = ()
+    """Literal secrets, redacted wherever they appear."""
+    known_env: tuple[str, ...] = ()
+    """Environment variables whose values are redacted wherever they appear."""
+    hash_key: Annotated[SecretStr, AfterValidator(_key)] | None = None
+    """The key for hashes. Without it each installation has its own."""
+    preset: Literal["metadata_only"] | None = None
+    """`metadata_only` keeps structure, timings and counts, and masks all free text."""
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if both := set(self.disable) & {*self.enable, *self.rules}:
+            raise ValueError(f"both disables and uses the rule {min(both)!r}")
+        if taken := {name for name, rule in self.rules.items() if rule.is_own} & BUILT_IN.keys():
+            raise ValueError(f"defines {min(taken)!r}, which is built in. Choose another name")
+        return self
+
+    @property
+    def borrowed(self) -> frozenset[str]:
+        """The built-in rules that this block asks for by name."""
+        return frozenset(self.enable) | {n for n, rule in self.rules.items() if not rule.is_own}
+
+    def check(self) -> None:
+        # Only the provider catalogue knows its own names, and it is slow to load.
+        if {*self.borrowed, *self.disable} - BUILT_IN.keys():
+            from seamgate.processors.redaction.rules import build_detector
+
+            build_detector(self)
+
+    def describe(self) -> str:
+        known = len(self.known_values) + len(self.known_env)
+        parts = [
+            "built-in rules" if self.builtin else "no default rules",
+            self.disable and f"without {', '.join(self.disable)}",
+            self.enable and f"with {', '.join(self.enable)}",
+            ", ".join(f"{name} ({rule.action})" for name, rule in self.rules.items()),
+            known and f"known values: {known}",
+            self.allow and f"allowed patterns: {len(self.allow)}",
+            self.preset,
+        ]
+        return "; ".join(str(part) for part in parts if part)
