@@ -1,0 +1,80 @@
+"""A server in a process of its own. The interoperability tests run their peers this way too."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+TOOLS = Path(__file__).parents[1] / ".tools"
+
+
+def tool(path: str) -> Path:
+    if not (TOOLS / path).exists():
+        raise FileNotFoundError(f"{TOOLS / path} is missing. Run tests/interop/install.")
+    return TOOLS / path
+
+
+def free_ports(count: int) -> list[int]:
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [bound.getsockname()[1] for bound in sockets]
+    for bound in sockets:
+        bound.close()
+    return ports
+
+
+class Process:
+    """Starts `command`, and returns once its `ports` are open."""
+
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        ports: Sequence[int],
+        log: Path,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        started = time.perf_counter()
+        with log.open("ab") as output:
+            env = {**os.environ, "no_proxy": "*", "NO_PROXY": "*", **(environment or {})}
+            self._child = subprocess.Popen(command, stdout=output, stderr=output, env=env)
+        self.pid = self._child.pid
+        while not all(map(_is_open, ports)):
+            if self._child.poll() is not None or time.perf_counter() > started + 120:
+                self.stop()
+                raise RuntimeError(f"{command[0]} did not start:\n{log.read_text('utf-8')}")
+            time.sleep(0.01)
+        self.ready_after = time.perf_counter() - started
+
+    def cpu(self) -> float:
+        """Seconds so far, with those of its children, living or dead."""
+        return sum(sum(member.cpu_times()[:4]) for member in self._family())
+
+    def resident(self) -> float:
+        """In MB."""
+        return sum(member.memory_info().rss for member in self._family()) / 1e6
+
+    def stop(self) -> None:
+        self._child.terminate()
+        try:
+            self._child.wait(30)
+        finally:
+            self._child.kill()
+
+    def _family(self) -> list[psutil.Process]:
+        head = psutil.Process(self.pid)
+        return [head, *head.children(recursive=True)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def _is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,0 +1,178 @@
+"""What is measured: seamgate with its defaults, and the Collector with an fsynced queue."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import grpc
+from isal import igzip
+
+from bench.payloads import Payload
+from bench.process import Process, free_ports, tool
+from bench.sink import Sink
+from bench.transcripts import Json
+from seamgate.otlp.batch import Signal
+from seamgate.otlp.signals import SCHEMAS
+
+SEAMGATE = (sys.executable, "-m", "seamgate.cli")
+TEN_PATTERNS = (
+    r"gh[pousr]_[A-Za-z0-9]{36}",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}",
+    r"sk-[A-Za-z0-9_-]{20,}",
+    r"xox[abprs]-[A-Za-z0-9-]{10,}",
+    r"eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?-----END [A-Z ]*PRIVATE KEY-----",
+    r"(?i)(?:password|passwd|secret)\s*[:=]\s*\S+",
+    r"[\w.+-]+@[\w-]+\.[\w.-]+",
+    r"\b(?:\d{4}[ -]?){3}\d{4}\b",
+    r"/(?:home|Users)/[^/\s]+",
+)
+
+
+@dataclass
+class Subject:
+    process: Process
+    sink: Sink
+    config: Path
+    http_port: int
+    grpc_port: int | None
+
+    def post(self, payloads: Iterable[Payload]) -> list[float]:
+        """Send over one connection, and give the seconds that each acknowledgement took."""
+        waits = []
+        with closing(HTTPConnection("127.0.0.1", self.http_port)) as connection:
+            for payload in payloads:
+                headers = {"content-type": payload.encoding, "content-encoding": "gzip"}
+                started = time.perf_counter()
+                connection.request("POST", f"/v1/{payload.signal}", payload.gzipped, headers)
+                response = connection.getresponse()
+                answer = response.read()
+                waits.append(time.perf_counter() - started)
+                check(response.status == 200, f"HTTP {response.status}: {answer!r}")
+        return waits
+
+    def call(self, payloads: Iterable[Payload]) -> None:
+        options = [("grpc.enable_http_proxy", 0)]
+        with grpc.insecure_channel(f"127.0.0.1:{self.grpc_port}", options) as channel:
+            for payload in payloads:
+                export = channel.unary_unary(f"/{SCHEMAS[payload.signal].service}/Export")
+                export(igzip.decompress(payload.gzipped), compression=grpc.Compression.Gzip)
+
+    def send(self, payloads: Sequence[Payload]) -> None:
+        """From two senders at once, so that neither subject waits on a round trip."""
+        with ThreadPoolExecutor() as senders:
+            send = self.call if self.grpc_port else self.post
+            list(senders.map(send, (payloads[::2], payloads[1::2])))
+
+    def drain(self, records: int) -> float:
+        """Wait until the sink has had that many records in all. Gives the peak resident MB."""
+        peak, cpu, stalled = 0.0, 0.0, 0
+        while self.sink.records < records:
+            for _ in range(10):
+                peak = max(peak, self.process.resident())
+                time.sleep(0.04)
+            before, cpu = cpu, self.process.cpu()
+            # Reading takes a core, so it waits until the subject has no more use for one.
+            if cpu - before < 0.03:
+                stalled = 0 if self.sink.unread else stalled + 1
+                self.sink.read()
+                check(stalled < 50, f"{self.sink.records:,} of {records:,} records arrived")
+        check(self.sink.records == records, f"{self.sink.records:,} arrived, not {records:,}")
+        return peak
+
+    def check_nothing_leaked(self) -> None:
+        check(not self.sink.secrets, f"{self.sink.secrets:,} planted secrets arrived")
+
+    def check_held(self, records: int) -> None:
+        command = [*SEAMGATE, "status", "--json", "--config", str(self.config)]
+        held = json.loads(subprocess.check_output(command))["held"]
+        check(held == records, f"{held:,} records are held, not {records:,}")
+        check(not self.sink.unread, "records left without feedback")
+
+
+def check(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise SystemExit(f"bench: {otherwise}")
+
+
+@contextmanager
+def gateway(
+    mode: str = "FULL",
+    *,
+    over_grpc: bool = False,
+    redaction: Json | None = None,
+    exporter: Json | None = None,
+    sets: Sequence[str] = (),
+) -> Iterator[Subject]:
+    with _started(
+        [*SEAMGATE, "run", *(f"--set={setting}" for setting in sets)],
+        processors={"seam_redaction": redaction or {}, "mode_gate": {"mode": mode}},
+        exporter=exporter or {},
+        storage={"max_size_mib": 8192},
+        over_grpc=over_grpc,
+    ) as subject:
+        print(f"  seamgate is pid {subject.process.pid}", file=sys.stderr)
+        yield subject
+        subject.check_nothing_leaked()
+
+
+@contextmanager
+def collector(
+    patterns: Sequence[str], *, over_grpc: bool = False, exporter: Json | None = None
+) -> Iterator[Subject]:
+    redaction = {"allow_all_keys": True, "blocked_values": patterns, "summary": "silent"}
+    queue = {
+        "storage": "file_storage",
+        "block_on_overflow": True,
+        "batch": {"sizer": "items", "min_size": 512},
+    }
+    with _started(
+        [tool("otelcol")],
+        processors={"redaction": redaction} if patterns else {},
+        exporter={"sending_queue": queue, **(exporter or {})},
+        storage={"fsync": True, "create_directory": True},
+        over_grpc=over_grpc,
+    ) as subject:
+        yield subject
+        if patterns:
+            subject.check_nothing_leaked()
+        else:
+            check(subject.sink.secrets > 0, "the sink cannot see planted secrets")
+
+
+@contextmanager
+def _started(
+    command: list[str | Path], *, processors: Json, exporter: Json, storage: Json, over_grpc: bool
+) -> Iterator[Subject]:
+    http_port, grpc_port, metrics_port = free_ports(3)
+    protocols = {
+        "http": {"endpoint": f"127.0.0.1:{http_port}", "max_request_body_size": 64 << 20},
+        "grpc": {"endpoint": f"127.0.0.1:{grpc_port}"},
+    }
+    prometheus = {"prometheus": {"host": "127.0.0.1", "port": metrics_port}}
+    pipeline = {"receivers": ["otlp"], "processors": list(processors), "exporters": ["otlp_http"]}
+    with TemporaryDirectory(prefix="seamgate-bench-") as scratch, Sink() as sink:
+        config = {
+            "receivers": {"otlp": {"protocols": protocols}},
+            "processors": processors,
+            "exporters": {"otlp_http": {"endpoint": sink.url, **exporter}},
+            "extensions": {"file_storage": {"directory": f"{scratch}/spool", **storage}},
+            "service": {
+                "extensions": ["file_storage"],
+                "pipelines": dict.fromkeys(Signal, pipeline),
+                "telemetry": {"metrics": {"readers": [{"pull": {"exporter": prometheus}}]}},
+            },
+        }
+        path = Path(scratch, "config.yaml")
+        path.write_text(json.dumps(config), "utf-8")
+        ports = (http_port, grpc_port)
+        with Process([*command, "--config", path], ports, Path(scratch, "log")) as process:
+            yield Subject(process, sink, path, http_port, grpc_port if over_grpc else None)
