@@ -5,15 +5,18 @@ Neither holds a secret.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from seamgate.exporter import credentials
+from seamgate.exporter.proxy import proxy_from_environment
 from seamgate.exporter.url import Url, shown, split
 from seamgate.otlp.batch import Signal
 from seamgate.settings.bearer import Auth
 from seamgate.settings.block import Block, UserPath
+from seamgate.settings.errors import SetupError
 from seamgate.settings.headers import Headers
 from seamgate.settings.model import Duration, PositiveInt
 from seamgate.settings.tls import ClientTLS
@@ -70,6 +73,9 @@ class OtlpHttpConfig(Block):
     def serves(self, signal: Signal) -> bool:
         return self.url(signal) is not None
 
+    def proxy(self, url: SecretStr) -> SecretStr | None:
+        return self.proxy_url or proxy_from_environment(split(url))
+
     @property
     def origin(self) -> str:
         return " ".join(shown(url) for signal in Signal if (url := self.url(signal)))
@@ -82,8 +88,11 @@ class OtlpHttpConfig(Block):
         found = []
         for name, value in self.headers.items():
             found += credentials.in_header(name, value.get_secret_value())
-        for url in filter(None, (*self._endpoints(), self.proxy_url)):
+        for url in self._endpoints():
             found += credentials.in_url(split(url))
+            with suppress(SetupError):
+                if proxy := self.proxy(url):
+                    found += credentials.in_url(split(proxy))
         return list(dict.fromkeys(found))
 
     def _endpoints(self) -> list[SecretStr]:

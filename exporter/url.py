@@ -16,15 +16,19 @@ def split(url: SecretStr) -> SplitResult:
     return urlsplit(url.get_secret_value())
 
 
+def port_of(url: SplitResult) -> int:
+    return url.port or _DEFAULT_PORTS[url.scheme]
+
+
 def shown(url: SecretStr) -> str:
     """The place that `url` names, spelled one way and without credentials."""
     parts = split(url)
     default = _DEFAULT_PORTS[parts.scheme]
-    address = join_address(parts.hostname or "", parts.port or default)
+    address = join_address(parts.hostname or "", port_of(parts))
     return f"{parts.scheme}://{address.removesuffix(f':{default}')}{parts.path}"
 
 
-def _checked(given: SecretStr) -> SecretStr:
+def checked(given: SecretStr) -> SecretStr:
     text = given.get_secret_value().removeprefix("\ufeff").strip()
     if not text:
         raise ValueError(f"is empty. Give an http or https URL, {_EXAMPLE}.")
@@ -47,4 +51,4 @@ def _checked(given: SecretStr) -> SecretStr:
     return SecretStr(parts.geturl())
 
 
-Url = Annotated[SecretStr, AfterValidator(_checked), PlainSerializer(shown, when_used="json")]
+Url = Annotated[SecretStr, AfterValidator(checked), PlainSerializer(shown, when_used="json")]

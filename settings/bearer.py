@@ -1,5 +1,6 @@
 """The `bearertokenauth` extension, and the `auth` block that names one."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
@@ -83,6 +84,12 @@ class BearerConfig(Tokens):
                 raise ValueError(f"needs a token or a filename for the sender {name}")
         return self
 
+    def credentials(self) -> str:
+        """The header's value, as an exporter sends it now."""
+        if not self.has_token:
+            raise SetupError("An exporter's bearertokenauth needs a token or a filename.")
+        return f"{self.scheme} {self.read()[0]}".lstrip()
+
     def secrets(self) -> list[str]:
         """Every token that can be read now."""
         found = []
@@ -90,3 +97,11 @@ class BearerConfig(Tokens):
             with suppress(SetupError):
                 found += party.read()
         return found
+
+
+def find_authenticator(auth: Auth, authenticators: Mapping[str, BearerConfig]) -> BearerConfig:
+    if auth.authenticator not in authenticators:
+        raise SetupError(
+            f"auth.authenticator names {auth.authenticator}, which is not in service.extensions."
+        )
+    return authenticators[auth.authenticator]

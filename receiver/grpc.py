@@ -1,0 +1,176 @@
+"""OTLP/gRPC. Messages stay bytes, so that they take the same path as an HTTP body."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+# The library's own log goes straight to standard error, and can quote a request's headers.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+import grpc
+
+from seamgate.otlp.batch import Encoding, Signal
+from seamgate.otlp.signals import SCHEMAS
+from seamgate.receiver.answers import Rejection, Rejections, no_pipeline, success, too_slow
+from seamgate.receiver.budget import Share
+from seamgate.receiver.config import GrpcConfig
+from seamgate.receiver.consumer import Export
+from seamgate.receiver.intake import Intake
+from seamgate.receiver.senders import Senders
+from seamgate.receiver.sockets import bind, max_connections
+from seamgate.settings.address import join_address
+from seamgate.settings.bearer import BearerConfig
+from seamgate.settings.errors import SetupError
+from seamgate.settings.tls import ServerTLS
+from seamgate.settings.tls_context import Pems, Reloading, build_server_context
+
+MAX_ARRIVING = 16
+"""Messages being read at once. The library tells a size only at the end, too late for a budget."""
+
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+_NEVER = 2**31 - 1
+
+
+class GrpcListener:
+    def __init__(
+        self, config: GrpcConfig, intake: Intake, authenticators: Mapping[str, BearerConfig]
+    ) -> None:
+        self._config = config
+        self._intake = intake
+        self._senders = Senders(config, authenticators)
+        self._rejections = Rejections("grpc")
+        self._turns = asyncio.Semaphore(MAX_ARRIVING)
+        self._arriving: dict[asyncio.Timeout, None] = {}
+        self._server = grpc.aio.server(options=list(_options(config).items()))
+        for signal, schema in SCHEMAS.items():
+            # As a stream, a call is authenticated before any of its message is read.
+            export = grpc.stream_unary_rpc_method_handler(partial(self._answer, signal))
+            self._server.add_generic_rpc_handlers(
+                [grpc.method_handlers_generic_handler(schema.service, {"Export": export})]
+            )
+
+    async def start(self) -> int:
+        """Open the port, and return its number."""
+        credentials = _credentials(self._config.tls) if self._config.tls else None
+        # The library takes no socket and gives no cause when it fails, so the port is tried first.
+        addresses = []
+        for trial in bind(self._config.endpoint):
+            with trial:
+                host, port = trial.getsockname()[:2]
+                addresses.append(join_address(host, port))
+        try:
+            for address in addresses:
+                if credentials:
+                    self._server.add_secure_port(address, credentials)
+                else:
+                    self._server.add_insecure_port(address)
+        except RuntimeError:
+            raise SetupError(
+                f"Cannot listen on {self._config.endpoint}: "
+                "the port is in use, or gRPC cannot use this kind of key."
+            ) from None
+        await self._server.start()
+        return int(port)
+
+    async def stop(self, grace_seconds: float) -> None:
+        await self._server.stop(grace_seconds)
+
+    async def _answer(self, signal: Signal, _messages: object, context: Any) -> bytes:
+        try:
+            return await self._export(signal, context)
+        except Exception as error:
+            rejection = self._rejections.answer(error)
+            context.set_code(_CODES[rejection.grpc_code])
+            context.set_details(str(rejection))
+            return b""
+
+    async def _export(self, signal: Signal, context: Any) -> bytes:
+        sender = self._sender(context)
+        if signal not in self._intake.consumers:
+            raise no_pipeline(signal)
+        body = await self._read(context)
+        sent = Export(signal, Encoding.PROTOBUF, body, sender, "grpc")
+        limit = self._config.max_recv_msg_size_mib << 20
+        with Share(self._intake.budget) as share:
+            receipt = await self._intake.accept(sent, _compression(body), limit, share)
+        return success(signal, receipt).SerializeToString()
+
+    def _sender(self, context: Any) -> str:
+        credentials, certificate = "", None
+        if self._senders.header:
+            credentials = dict(context.invocation_metadata()).get(self._senders.header, "")
+        if self._config.tls and self._config.tls.client_ca_file:
+            pem = context.auth_context()["x509_pem_cert"][0]
+            certificate = ssl.PEM_cert_to_DER_cert(pem.decode())
+        return self._senders.identify(credentials, certificate)
+
+    async def _read(self, context: Any) -> bytes:
+        if self._turns.locked():
+            self._hurry_the_slowest()
+        try:
+            async with self._turns, asyncio.timeout(self._config.read_timeout or None) as deadline:
+                self._arriving[deadline] = None
+                try:
+                    body = await context.read()
+                finally:
+                    self._arriving.pop(deadline, None)
+        except TimeoutError:
+            raise too_slow() from None
+        if not isinstance(body, bytes):
+            # For a message past the limit, the library has already answered RESOURCE_EXHAUSTED.
+            raise Rejection(400, "the call's message is missing, cut short or too large")
+        return body
+
+    def _hurry_the_slowest(self) -> None:
+        """Stalled calls must not keep the turns from one with a batch to send."""
+        for deadline in self._arriving:
+            if not deadline.expired():
+                deadline.reschedule(asyncio.get_running_loop().time() + 1)
+                del self._arriving[deadline]
+                return
+
+
+def _compression(body: bytes) -> str:
+    """The library hides `grpc-encoding`. No OTLP request starts as gzip or zlib does."""
+    return {b"\x1f": "gzip", b"\x78": "deflate"}.get(body[:1], "")
+
+
+def _options(config: GrpcConfig) -> dict[str, int]:
+    def milliseconds(seconds: float) -> int:
+        return min(round(seconds * 1000), _NEVER) or _NEVER
+
+    server, policy = config.keepalive.server_parameters, config.keepalive.enforcement_policy
+    return {
+        # A second gateway on this port must fail, not take half of each session.
+        "grpc.so_reuseport": 0,
+        # Inflation is the intake's, where it counts against the budget.
+        "grpc.per_message_decompression": 0,
+        "grpc.max_receive_message_length": config.max_recv_msg_size_mib << 20,
+        "grpc.max_concurrent_streams": min(config.max_concurrent_streams, _NEVER),
+        "grpc.max_allowed_incoming_connections": max_connections(),
+        "grpc.server_handshake_timeout_ms": 10_000,
+        "grpc.max_connection_idle_ms": milliseconds(server.max_connection_idle),
+        "grpc.max_connection_age_ms": milliseconds(server.max_connection_age),
+        "grpc.max_connection_age_grace_ms": milliseconds(server.max_connection_age_grace),
+        "grpc.keepalive_time_ms": milliseconds(server.time),
+        "grpc.keepalive_timeout_ms": milliseconds(server.timeout),
+        "grpc.http2.min_ping_interval_without_data_ms": milliseconds(policy.min_time or 0.001),
+        "grpc.keepalive_permit_without_calls": int(policy.permit_without_stream),
+    }
+
+
+def _credentials(tls: ServerTLS) -> Any:
+    def build(pems: Pems) -> Any:
+        # `ssl` names what is wrong with the files, where gRPC would only fail to bind.
+        build_server_context(tls, pems)
+        return grpc.ssl_server_certificate_configuration(
+            [(pems.key, pems.certificate)], pems.authorities
+        )
+
+    files = Reloading(tls, build)
+    return grpc.dynamic_ssl_server_credentials(
+        files.current(), files.current, require_client_authentication=bool(tls.client_ca_file)
+    )
