@@ -76,11 +76,11 @@ def _compare(cases: Sequence[Case], options: Options, *, plain_too: bool) -> Ite
         load = list(payloads(events, max(22, options.scaled(case.records)), case.batch, *shape))
         size = sum(payload.size for payload in load) / sum(payload.records for payload in load)
 
-        rules = [{"name": f"own-{n}", "pattern": own} for n, own in enumerate(case.own_patterns)]
+        rules = {f"own-{n}": {"pattern": own} for n, own in enumerate(case.own_patterns)}
         subject = gateway(
             over_grpc=case.over_grpc,
             exporter=case.exporter,
-            redaction={"rules": rules} if rules else {},
+            redaction={"rules": rules},
             sets=options.sets,
         )
         ours = _rates(subject, warm_up, load, options.pause)
