@@ -1,4 +1,4 @@
-"""Why a whole request is refused. A message names the cause and never quotes the request."""
+"""Why a request or a record is refused. A message names the cause and never quotes the request."""
 
 
 class Refusal(Exception):
@@ -15,3 +15,13 @@ class TooLarge(Refusal):
 
 class Unavailable(Refusal):
     """The gateway cannot take the request now, and may later."""
+
+
+class Malformed(Exception):
+    """One part of a request cannot be read. The message names the cause, never the content."""
+
+    reason = "malformed"
+
+
+class TooDeep(Malformed):
+    reason = "too_deep"

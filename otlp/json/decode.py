@@ -1,0 +1,128 @@
+"""Decodes a request: its frame first, then each record by the fastest way that can read it."""
+
+from functools import cache, lru_cache
+from typing import Any
+
+import msgspec
+from google.protobuf.message import Message
+from msgspec import Raw
+
+from seamgate.otlp.assembly import Assembly
+from seamgate.otlp.batch import Batch, Envelope, Signal
+from seamgate.otlp.errors import Invalid, Malformed
+from seamgate.otlp.json import plain, syntax
+from seamgate.otlp.json.repeats import WORTH_SPLITTING, SplittingDecoder
+from seamgate.otlp.json.typed import UNUSUAL, TypedDecoder
+from seamgate.otlp.limits import check_count
+from seamgate.otlp.signals import SCHEMAS
+
+_LARGEST_CACHED_ENVELOPE = 8 << 10
+
+
+def decode(signal: Signal, body: bytes) -> Batch:
+    syntax.check_size(body)
+    schema, assembly, parts = SCHEMAS[signal], Assembly(signal), 0
+    for resource in _detach_children(_read_frame(signal, body), schema.request):
+        scopes = _detach_children(resource, schema.resource)
+        check_count(parts := parts + 1)
+        shared = _envelope_half(schema.resource, resource, 1)
+        for scope in scopes:
+            records = _detach_children(scope, schema.scope)
+            check_count(parts := parts + 1 + len(records))
+            envelope = Envelope(shared, _envelope_half(schema.scope, scope, 2))
+            _add_records(signal, records, envelope, assembly)
+    return assembly.batch()
+
+
+def _read_frame(signal: Signal, body: bytes) -> Any:
+    """The request down to its records, which stay raw."""
+    repairs: dict[type, Any] = {
+        msgspec.DecodeError: syntax.without_lone_surrogates,
+        RecursionError: syntax.without_deepest_parts,
+    }
+    while True:
+        try:
+            return _frame_decoder(signal).decode(body)
+        except (msgspec.DecodeError, RecursionError) as error:
+            if type(error) not in repairs:
+                # msgspec names a position or a path of the frame's own keys, never content.
+                raise Invalid(f"the body is not OTLP/JSON: {error}") from None
+            body = repairs.pop(type(error))(body)
+
+
+@cache
+def _frame_decoder(signal: Signal) -> msgspec.json.Decoder[Any]:
+    schema = SCHEMAS[signal]
+    shape: Any = Raw
+    for kind in (schema.scope, schema.resource, schema.request):
+        members = {key: Raw for f in kind.DESCRIPTOR.fields for key in (f.name, f.json_name)}
+        members |= dict.fromkeys(_children_keys(kind), list[shape] | None)
+        shape = plain.typed_dict(kind.__name__, members)
+    return msgspec.json.Decoder(shape)
+
+
+@cache
+def _children_keys(kind: type[Message]) -> tuple[str, str]:
+    children: Any = next(field for field in kind.DESCRIPTOR.fields if field.is_repeated)
+    return children.json_name, children.name
+
+
+def _detach_children(parent: dict[str, Any], kind: type[Message]) -> list[Any]:
+    camel, snake = _children_keys(kind)
+    return [*(parent.pop(camel, None) or ()), *(parent.pop(snake, None) or ())]
+
+
+def _envelope_half(kind: type[Message], members: dict[str, Raw], depth: int) -> bytes:
+    text = msgspec.json.encode(members)
+    read = _read_half if len(text) > _LARGEST_CACHED_ENVELOPE else _read_half_cached
+    return read(kind, text, depth)
+
+
+def _read_half(kind: type[Message], text: bytes, depth: int) -> bytes:
+    try:
+        return plain.serialize(kind, plain.parse(text), depth)
+    except Malformed as fault:
+        raise Invalid(f"a resource or scope is not valid: {fault}") from None
+
+
+_read_half_cached = lru_cache(maxsize=128)(_read_half)
+_splitting_decoder = cache(SplittingDecoder)
+
+
+@cache
+def _typed_decoder(signal: Signal, *, camel: bool) -> TypedDecoder:
+    return TypedDecoder(SCHEMAS[signal].record, camel=camel)
+
+
+def _add_records(signal: Signal, records: list[Raw], envelope: Envelope, into: Assembly) -> None:
+    typed, are_logs = _typed_decoder(signal, camel=True), signal is Signal.LOGS
+    for raw in records:
+        try:
+            if are_logs and len(raw) in WORTH_SPLITTING:
+                into.add(envelope, _splitting_decoder().decode(raw))
+            else:
+                into.add(envelope, typed.decode(raw))
+        except UNUSUAL:
+            _add_unusual(signal, raw, envelope, into)
+
+
+def _add_unusual(signal: Signal, raw: Raw, envelope: Envelope, into: Assembly) -> None:
+    try:
+        return into.add(envelope, _typed_decoder(signal, camel=False).decode(raw))
+    except UNUSUAL:
+        tree = None
+    try:
+        tree = plain.parse(raw)
+        into.add(envelope, plain.serialize(SCHEMAS[signal].record, tree, 3))
+    except Malformed as fault:
+        into.withhold(envelope, fault, _remains(signal, tree))
+
+
+def _remains(signal: Signal, tree: Any) -> bytes:
+    if signal is not Signal.LOGS or not isinstance(tree, dict):
+        return b""
+    kept = {key: value for key, value in tree.items() if key.startswith(("attributes", "time"))}
+    try:
+        return plain.serialize(SCHEMAS[signal].record, kept, 3)
+    except Malformed:
+        return b""

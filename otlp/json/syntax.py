@@ -1,0 +1,46 @@
+"""Checks and repairs on JSON text, for requests that a parser cannot be given as they are."""
+
+import re
+from itertools import islice
+
+from seamgate.otlp.errors import TooLarge
+from seamgate.otlp.limits import MAX_JSON_VALUES, MAX_NESTING
+
+# Each pattern matches wherever it is tried, so a scan never starts over and takes linear time.
+_STRING = rb'"(?:[^"\\]++|\\.?)*+"?'
+_TO_COMMA = re.compile(rb'(?:[^",]++|%b)*+(?:,|\Z)' % _STRING, re.DOTALL)
+_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{])|([\]}])|\Z)' % _STRING, re.DOTALL)
+_SURROGATE = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
+
+# A map takes four levels of JSON, and parsers stop at Python's recursion limit of 1,000.
+_DEEPEST = 4 * MAX_NESTING + 20
+
+
+def check_size(body: bytes) -> None:
+    """Refuse a flood of tiny values before each one becomes an object."""
+    if len(body) < 2 * MAX_JSON_VALUES or body.count(b",") < MAX_JSON_VALUES:
+        return
+    if any(islice(_TO_COMMA.finditer(body), MAX_JSON_VALUES, None)):
+        raise TooLarge(f"the request holds more than {MAX_JSON_VALUES:,} JSON values")
+
+
+def without_lone_surrogates(body: bytes) -> bytes:
+    return _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
+
+
+def without_deepest_parts(body: bytes) -> bytes:
+    """Make null of whatever no parser could reach. Its record is past the limit in any case."""
+    pieces, kept_from, depth = [], 0, 0
+    for count, found in enumerate(_TO_BRACKET.finditer(body)):
+        if count > MAX_JSON_VALUES:
+            raise TooLarge(f"maps and arrays nest more than {MAX_NESTING} deep")
+        if found[1]:
+            depth += 1
+            if depth == _DEEPEST:
+                pieces += body[kept_from : found.start(1)], b"null"
+                kept_from = len(body)
+        elif found[2]:
+            if depth == _DEEPEST:
+                kept_from = found.end()
+            depth -= 1
+    return b"".join((*pieces, body[kept_from:]))
