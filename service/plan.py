@@ -1,7 +1,8 @@
 """A configuration once it is checked and resolved: everything that a gateway is built from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from seamgate.exporter.config import ExporterConfig
 from seamgate.otlp.batch import Signal
@@ -52,6 +53,8 @@ class Route:
     exporter: ExporterConfig
     batching: Batching
     backoff: Backoff
+    max_in_flight: int = 1
+    """The most requests that may be under way at once. Fewer is always right."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,3 +75,9 @@ class Plan:
     """Processes that decode and redact. With none, the gateway's own does."""
     digest: str
     """Equal for two plans exactly when they come from equal configurations."""
+    effective: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The native form with every default, for `service.config.effective.shown`."""
+    credential_variables: frozenset[str] = frozenset()
+    """The environment variables that were expanded into an upstream's credentials."""
+    notes: tuple[str, ...] = ()
+    """A line for each part of the configuration that has no effect, for `validate` and the log."""

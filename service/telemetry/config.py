@@ -1,27 +1,213 @@
 """The `service.telemetry` block and the `health_check` extension."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from seamgate.settings.model import Settings
+from seamgate.exporter.config import OtlpHttpConfig
+from seamgate.exporter.url import Url, split
+from seamgate.settings.address import Address, join_address, split_address
+from seamgate.settings.block import Block, UserPath
+from seamgate.settings.headers import Headers
+from seamgate.settings.inert import Inert
+from seamgate.settings.model import PositiveInt, Settings
+from seamgate.settings.tls import ClientTLS, ServerTLS
+
+Scalar = str | int | float | bool
 
 _AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_ONE_FORMAT = Inert("every log line has the same form")
 
 
-class LogsConfig(Settings):
+class LogsConfig(Block):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        "processors": "Set encoding: json, and collect the output."
+    }
+
     level: Annotated[Literal["debug", "info", "warn", "error"], _AnyCase] = "info"
     encoding: Literal["console", "json"] = "console"
-    output_paths: tuple[str, ...] = ("stderr",)
+    output_paths: Annotated[tuple[str, ...], Field(min_length=1)] = ("stderr",)
     """`stderr`, `stdout`, or files to append to."""
-    initial_fields: dict[str, str | int | float | bool] = {}
+    initial_fields: dict[str, Scalar] = Field(default_factory=dict)
     """Added to every line."""
+    development: Annotated[bool | None, _ONE_FORMAT] = None
+    disable_caller: Annotated[bool | None, _ONE_FORMAT] = None
+    disable_stacktrace: Annotated[bool | None, _ONE_FORMAT] = None
+    sampling: Annotated[dict[str, Any] | None, Inert("the log is never sampled")] = None
+    error_output_paths: Annotated[tuple[str, ...] | None, Inert("there is only one log")] = None
+
+
+class ResourceLabels(Settings):
+    included: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+
+
+class Prometheus(Settings):
+    host: str = "localhost"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8888
+    without_type_suffix: bool = True
+    """Leave `_total` off counters."""
+    without_units: bool = True
+    without_scope_info: bool = True
+    with_resource_constant_labels: ResourceLabels = Field(default_factory=ResourceLabels)
+    """The resource's attributes to repeat on every metric."""
+
+    @property
+    def endpoint(self) -> str:
+        return join_address(self.host.strip("[]"), self.port)
+
+    @model_validator(mode="after")
+    def _check_host(self) -> Self:
+        try:
+            split_address(self.endpoint)
+        except ValueError:
+            raise ValueError("needs a host that is a name or an IP address") from None
+        return self
+
+
+class Push(Block):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        "headers_list": "Use headers.",
+        "default_histogram_aggregation": "Remove it: the one histogram has fixed buckets.",
+    }
+
+    protocol: Literal["http/protobuf"] = "http/protobuf"
+    endpoint: Url
+    """With no path, /v1/metrics is appended."""
+    headers: Headers = Field(default_factory=dict)
+    compression: Literal["gzip", "none"] = "gzip"
+    timeout: PositiveInt = 10_000
+    """In milliseconds."""
+    temporality_preference: Literal["cumulative", "delta"] = "cumulative"
+    insecure: Annotated[bool | None, Inert("the endpoint's scheme decides")] = None
+    certificate: UserPath | None = None
+    """The authorities to trust, in place of the system's."""
+    client_certificate: UserPath | None = None
+    client_key: UserPath | None = None
+
+    def exporter(self) -> OtlpHttpConfig:
+        """Own metrics leave as records do, with the same trust and proxies, and no redirect."""
+        url = split(self.endpoint)
+        path = "/v1/metrics" if url.path in ("", "/") else url.path
+        return OtlpHttpConfig.model_construct(
+            metrics_endpoint=SecretStr(url._replace(path=path).geturl()),
+            headers=self.headers,
+            compression=self.compression,
+            timeout=self.timeout / 1000,
+            tls=ClientTLS.model_construct(
+                ca_file=self.certificate,
+                cert_file=self.client_certificate,
+                key_file=self.client_key,
+            ),
+        )
+
+    @model_validator(mode="after")
+    def _check_pair(self) -> Self:
+        if bool(self.client_certificate) != bool(self.client_key):
+            raise ValueError("needs client_certificate and client_key together")
+        return self
+
+
+class PullExporter(Settings):
+    prometheus: Prometheus = Field(default_factory=Prometheus)
+
+
+class Pull(Settings):
+    exporter: PullExporter
+
+
+class PeriodicExporter(Block):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {"console": "Use otlp, or a pull reader."}
+
+    otlp: Push
+
+
+class Periodic(Settings):
+    interval: PositiveInt = 60_000
+    """In milliseconds."""
+    timeout: PositiveInt = 30_000
+    """For one collection and its push, in milliseconds."""
+    exporter: PeriodicExporter
+
+
+class Reader(Settings):
+    pull: Pull | None = None
+    periodic: Periodic | None = None
+
+
+class MetricsConfig(Block):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {"views": "Relabel the metrics where they land."}
+
+    level: Annotated[Literal["none", "basic", "normal", "detailed"], _AnyCase] = "normal"
+    """`none` turns metrics off, and `basic` leaves out those of batching."""
+    readers: tuple[Reader, ...] = ()
+    """With none, no port is opened and nothing is pushed."""
+    address: Address | None = None
+    """An older spelling of one Prometheus reader."""
+
+    @property
+    def pulls(self) -> list[Prometheus]:
+        found = [reader.pull.exporter.prometheus for reader in self.readers if reader.pull]
+        if self.address:
+            host, port = split_address(self.address)
+            found.append(Prometheus(host=host, port=port))
+        return [] if self.level == "none" else found
+
+    @property
+    def pushes(self) -> list[Periodic]:
+        found = [reader.periodic for reader in self.readers if reader.periodic]
+        return [] if self.level == "none" else found
+
+
+class TracesConfig(Block):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        "processors": "Remove it: the gateway does not trace itself."
+    }
+
+    level: Annotated[str | None, Inert("the gateway does not trace itself")] = None
+    propagators: Annotated[tuple[str, ...] | None, Inert("the gateway does not trace itself")] = (
+        None
+    )
 
 
 class TelemetryConfig(Settings):
-    logs: LogsConfig = LogsConfig()
+    logs: LogsConfig = Field(default_factory=LogsConfig)
+    metrics: MetricsConfig = Field(default_factory=MetricsConfig)
+    traces: TracesConfig | None = None
+    resource: dict[str, Scalar | None] = Field(default_factory=dict)
+    """Attributes of the gateway's own metrics. A null removes a default one."""
+
+    @field_validator("resource", mode="before")
+    @classmethod
+    def _flatten_attributes(cls, given: Any) -> object:
+        """Newer Collectors list them under `attributes`."""
+        if not (isinstance(given, dict) and isinstance(given.get("attributes"), list)):
+            return given
+        flat = dict(given)
+        for pair in flat.pop("attributes"):
+            if not (isinstance(pair, dict) and pair.keys() == {"name", "value"}):
+                raise ValueError("takes attributes as a list of {name, value}")
+            flat[str(pair["name"])] = pair["value"]
+        return flat
 
 
-class HealthConfig(Settings):
-    endpoint: str = "localhost:13133"
-    path: str = "/"
+class ResponseBody(Settings):
+    healthy: str = ""
+    unhealthy: str = ""
+
+
+class HealthConfig(Block):
+    """Answers probes: whether the gateway is alive, and whether it takes requests."""
+
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        "check_collector_pipeline": "Alert on seamgate_exporter_failing: a gateway whose upstream "
+        "is down must stay in service, to keep what it is sent.",
+        **dict.fromkeys(("use_v2", "http", "grpc", "component_health"), "Use endpoint and path."),
+    }
+
+    endpoint: Address = "localhost:13133"
+    path: Annotated[str, Field(pattern="^/")] = "/"
+    """Answers 200 while the gateway takes requests, and 503 as it starts and stops."""
+    response_body: ResponseBody | None = None
+    tls: ServerTLS | None = None

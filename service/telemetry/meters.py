@@ -20,8 +20,8 @@ class Meters:
     def __init__(self) -> None:
         self._lock = Lock()
         self._sums: Counter[tuple[str, Labels]] = Counter()
-        self.record_batch_size: Callable[[int, dict[str, str]], None] | None = None
-        """The SDK's histogram, while metrics are on. It has no kind that is read on demand."""
+        self.batch_size_histograms: list[Callable[[int, dict[str, str]], None]] = []
+        """The SDK's own, while metrics are on: it has no histogram that is read on demand."""
 
     def received(
         self,
@@ -55,7 +55,7 @@ class Meters:
             ("processor_batch_timeout_trigger_send", int(by_timeout)),
             ("processor_batch_batch_size_trigger_send", int(not by_timeout)),
         )
-        if record := self.record_batch_size:
+        for record in self.batch_size_histograms:
             record(size, dict(labels))
 
     def in_flight(self, exporter: str, delta: int) -> None:

@@ -1,0 +1,82 @@
+"""The component types that exist, and what to do in place of the Collector's others."""
+
+from collections.abc import Mapping
+
+from seamgate.exporter.config import EXPORTER_TYPES
+from seamgate.processors.config import PROCESSOR_TYPES
+from seamgate.processors.gate.config import GateConfig
+from seamgate.receiver.config import ReceiverConfig
+from seamgate.service.config.flow import BatchConfig, MemoryLimiterConfig
+from seamgate.service.config.native import StorageConfig
+from seamgate.service.config.problems import Key, Problems, suggestion
+from seamgate.service.config.tree import Tree
+from seamgate.service.telemetry.config import HealthConfig
+from seamgate.settings.bearer import BearerConfig
+from seamgate.settings.model import Settings
+
+TYPES: dict[str, Mapping[str, type[Settings]]] = {
+    "receivers": {"otlp": ReceiverConfig},
+    "processors": {
+        **PROCESSOR_TYPES,
+        "mode_gate": GateConfig,
+        "batch": BatchConfig,
+        "memory_limiter": MemoryLimiterConfig,
+    },
+    "exporters": EXPORTER_TYPES,
+    "connectors": {},
+    "extensions": {
+        "file_storage": StorageConfig,
+        "health_check": HealthConfig,
+        "bearertokenauth": BearerConfig,
+    },
+}
+
+_BEHIND = "Run it in a Collector behind the gateway."
+_INSTEAD = {
+    "receivers": "Run it in a Collector in front of the gateway, and forward with otlp_http.",
+    "processors": "Run it in a Collector before or after the gateway, or write one in Python.",
+    "exporters": _BEHIND,
+    "connectors": "Run it in a Collector behind the gateway, where it sees only what may leave.",
+    "extensions": "Remove it, or run what needs it in a Collector beside the gateway.",
+    **dict.fromkeys(
+        ("exporters.otlp", "exporters.otlp_grpc"),
+        "The gateway does not export over gRPC: use otlp_http, and the upstream's port 4318.",
+    ),
+    "exporters.logging": "Use debug.",
+    "exporters.nop": "Use mode: DISABLED.",
+    "exporters.loadbalancing": "Run it in a Collector in front of the gateways.",
+    "processors.queuebatch": "Use batch.",
+    "extensions.pprof": "Remove it: it profiles Go programs.",
+    "extensions.zpages": "Remove it, and use `seamgate console`.",
+    **dict.fromkeys(
+        ("extensions.memory_ballast", "extensions.memory_limiter"),
+        "Use the memory_limiter processor.",
+    ),
+    **dict.fromkeys(
+        ("extensions.basicauth", "extensions.headers_setter", "extensions.oidc"),
+        "Use bearertokenauth, or set headers on the exporter.",
+    ),
+    "extensions.oauth2client": "Use bearertokenauth, with a filename that is kept fresh.",
+}
+
+
+def type_of(name: str) -> str:
+    """`batch/logs` is a `batch`."""
+    return name.partition("/")[0]
+
+
+def defined(tree: Tree, section: str, kind: str) -> list[str]:
+    return [name for name in tree.mapping(section) if type_of(name) == kind]
+
+
+def check_types(tree: Tree, *sections: str) -> None:
+    """Refuse every component of an unknown type, even unused: it may be a misspelt gate."""
+    found: list[tuple[Key, str]] = []
+    for section in sections:
+        for name in tree.mapping(section):
+            if (kind := type_of(name)) not in TYPES[section]:
+                instead = _INSTEAD.get(f"{section}.{kind}")
+                instead = instead or suggestion(kind, TYPES[section]).strip() or _INSTEAD[section]
+                found.append(((section, name), f"is not supported. {instead}"))
+    if found:
+        raise Problems(*found)

@@ -1,0 +1,134 @@
+"""YAML text as plain values, within limits."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from seamgate.service.config.problems import Key, Problems, problem
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+
+_CORE = "tag:yaml.org,2002:"
+_TOO_DEEP = f"nests more than {MAX_DEPTH} levels deep, or contains itself"
+# The harness's documentation writes this, though YAML lets no value start with a backtick.
+_JS_TEMPLATE = re.compile(r"(?<=!!js )`[^`\n]*`")
+
+
+@dataclass(frozen=True, slots=True)
+class Tagged:
+    """A value with a tag such as `!!js`. It is an error only once something reads it."""
+
+    cause: str
+
+
+class Allowance:
+    """Bounds what a few bytes can grow into, through aliases or references."""
+
+    def __init__(self) -> None:
+        self._left = 4 * MAX_BYTES
+
+    def spend(self, key: Key, value: object) -> None:
+        self._left -= 100 + (len(value) if isinstance(value, str) else 0)
+        if self._left < 0:
+            raise problem(key[:1], "grows too large once its aliases and references are filled in")
+        if len(key) > MAX_DEPTH:
+            raise problem(key[:3], _TOO_DEEP)
+
+
+def read_text(path: str) -> str:
+    """Raises a `Problems` with no key."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise problem((), "is larger than 1 MiB")
+        # YAML and JSON tell their encodings apart in the same way.
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise problem((), f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise problem((), f"is not UTF-8 text on line {line}. Save it as UTF-8") from None
+    except (ValueError, RuntimeError):
+        raise problem((), "is not a valid path") from None
+
+
+def parse(text: str, at: Key = ()) -> Any:
+    """Keys stay text, as they were written. So do dates."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False
+    yaml.max_depth = 2 * MAX_DEPTH
+    try:
+        root = yaml.compose(_JS_TEMPLATE.sub(lambda template: json.dumps(template[0]), text))
+    except MarkedYAMLError as error:
+        raise problem(at, _syntax_error(error)) from None
+    except (YAMLError, ValueError, OverflowError, AssertionError):
+        cause = "is not valid YAML: it has a character, escape or directive that is not allowed"
+        raise problem(at, cause) from None
+    return _Builder(yaml).value(root, at) if root else None
+
+
+def _syntax_error(error: MarkedYAMLError) -> str:
+    if "max_depth" in error.problem:
+        return _TOO_DEEP
+    # The library's own message shows the line, and quotes names from it.
+    cause = re.sub(r""" ?(['"])(?!.\1|\\t\1|<[a-z ]+>\1).{2,}\1$""", "", error.problem)
+    mark = error.problem_mark
+    return f"is not valid YAML at line {mark.line + 1}, column {mark.column + 1}: {cause}"
+
+
+class _Builder:
+    def __init__(self, yaml: YAML) -> None:
+        self._yaml = yaml
+        self._allowance = Allowance()
+
+    def value(self, node: Node, key: Key) -> Any:
+        self._allowance.spend(key, node.value)
+        match node, str(node.tag).removeprefix(_CORE):
+            case MappingNode(), "map":
+                return self._mapping(node, key)
+            case SequenceNode(), "seq":
+                return [self.value(item, (*key, index)) for index, item in enumerate(node.value)]
+            case ScalarNode(), "str" | "timestamp" | "value" | "merge":
+                return node.value
+            case ScalarNode(), "null" | "bool" | "int" | "float":
+                try:
+                    return self._yaml.constructor.construct_object(node)
+                except (ValueError, LookupError, OverflowError):
+                    return node.value
+            case _, "js":
+                name = re.search(r"process\.env\.(\w+)", str(node.value))
+                reference = f"${{env:{name[1] if name else 'NAME'}}}"
+                return Tagged(
+                    f'is JavaScript (!!js), which is not run. Write "{reference}" for a variable, '
+                    "alone or within other text, and ${env:NAME:-default} to give it a default"
+                )
+        return Tagged("has a YAML tag, which is not supported. Quote a value that starts with !")
+
+    def _mapping(self, node: Node, key: Key) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        for name_node, value_node in node.value:
+            name, line = name_node.value, name_node.start_mark.line + 1
+            if not isinstance(name_node, ScalarNode):
+                raise problem(key, f"has a key that is not text, on line {line}")
+            if name in lines:
+                cause = f"is a duplicate key, on lines {lines[name]} and {line}. Keep one"
+                raise Problems(((*key, name), cause))
+            self._allowance.spend(key, name)
+            lines[name] = line
+            own[name] = self.value(value_node, (*key, name))
+
+        inherited = own.pop("<<", [])
+        for parent in inherited if isinstance(inherited, list) else [inherited]:
+            if not isinstance(parent, dict):
+                raise problem((*key, "<<"), "must be a mapping, or a list of mappings")
+            own = parent | own
+        return own

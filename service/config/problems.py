@@ -1,0 +1,88 @@
+"""What is wrong with a configuration, in words that never quote a secret."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pydantic_core import ErrorDetails
+
+Key = tuple[str | int, ...]
+"""The way to a value from the top of the configuration."""
+
+_MAPPING = "must be a mapping of keys to values"
+_LIST = "must be a list"
+CONTAINERS = {
+    **dict.fromkeys(("model_type", "model_attributes_type", "dict_type"), _MAPPING),
+    **dict.fromkeys(("list_type", "tuple_type", "set_type", "frozen_set_type"), _LIST),
+}
+_CAUSES = {
+    **CONTAINERS,
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "must be a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "must be a number"),
+    "missing": "is required",
+    "too_short": "must not be empty",
+    "string_type": "must be text. Put it in quotes",
+    "path_type": "must be a path",
+}
+_SECRET_KEY = re.compile(r"header|token|secret|passw|sender|auth|known|literal|value|examp|key|pem")
+_PLAIN = re.compile(r"[\w .:/\[\]+-]{0,80}")
+_TOKEN_LIKE = re.compile(r"(?=[\w+=-]*[0-9])[\w+=-]{16,}|[A-Za-z]{24,}")
+
+
+class Problems(Exception):
+    """Each is a key, and a cause that reads on from it, such as "must be a list"."""
+
+    def __init__(self, *found: tuple[Key, str]) -> None:
+        super().__init__(*found)
+        self.found = found
+
+
+def problem(key: Key, cause: str) -> Problems:
+    return Problems((key, cause))
+
+
+def spell(key: Key) -> str:
+    """`key` as a person would write it. A slip of the pen can turn a secret into a key."""
+    parts = (
+        f"[{part}]" if isinstance(part, int) else "." + re.sub(r"(?s)([\s:=]).+", r"\1…", part)
+        for part in key
+    )
+    return harmless("".join(parts).removeprefix("."))
+
+
+def harmless(text: str) -> str:
+    """`text` for a terminal, without what looks like a token."""
+    return repr(_TOKEN_LIKE.sub("…", text[:200]))[1:-1]
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = get_close_matches(word[:100].lower(), by_case := {k.lower(): k for k in known}, 1, 0.7)
+    return f" Did you mean {by_case[close[0]]}?" if close else ""
+
+
+def cause_of(error: ErrorDetails, key: Key, known_keys: Iterable[str]) -> str:
+    """Reword one of pydantic's errors."""
+    kind = error["type"]
+    if kind == "extra_forbidden":
+        return "is not a known key." + suggestion(str(key[-1]), known_keys)
+    cause = _CAUSES.get(kind) or re.sub(r"^Value error, ", "", error["msg"])
+    cause = re.sub(r"^\w+ should", "must", cause)
+    if kind in CONTAINERS or not _may_show(key, error["input"]):
+        return cause
+    first, stop, advice = cause.rstrip(".").partition(". ")
+    return f"{first} (found {_written(error['input'])}){stop}{advice}"
+
+
+def _may_show(key: Key, value: object) -> bool:
+    # The first two parts name a section and a component, such as extensions.bearertokenauth.
+    if any(_SECRET_KEY.search(str(part).lower()) for part in key[2:] or key):
+        return False
+    if isinstance(value, str):
+        plain = _PLAIN.fullmatch(value) and not _TOKEN_LIKE.search(value)
+        return bool(plain)
+    return isinstance(value, int | float) and abs(value) < 1e15
+
+
+def _written(value: object) -> str:
+    return f'"{value}"' if isinstance(value, str) else str(value).lower()

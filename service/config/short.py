@@ -1,0 +1,171 @@
+"""The short form, which is the harness plugin's own block, and its expansion to the native one."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import ConfigDict, Field, SecretStr
+from pydantic.alias_generators import to_camel
+
+from seamgate.exporter.url import Url, split
+from seamgate.otlp.batch import Signal
+from seamgate.service.config.expansion import escape
+from seamgate.service.config.problems import Key
+from seamgate.service.config.sources import merge
+from seamgate.settings.block import Block
+from seamgate.settings.headers import Headers, HeaderValue
+from seamgate.settings.model import PositiveInt
+
+KEYS = {
+    "mode": "processors.mode_gate.mode",
+    "exporter": "exporters",
+    "processor": "processors",
+    "shutdownTimeoutMillis": "service.shutdown_timeout",
+    "redaction": "processors.seam_redaction",
+}
+"""The short form's own keys, each with its place in the native form."""
+
+WRITTEN_AS: dict[Key, Key] = {
+    ("processors", "seam_redaction"): ("redaction",),
+    ("exporters", "otlp_http", "tls"): ("exporter", "httpAgentOptions"),
+    ("exporters", "otlp_http", "headers"): ("exporter", "headers"),
+    **{("exporters", "otlp_http", f"{s}_endpoint"): ("exporter", "url") for s in Signal},
+}
+"""The native keys that can still be at fault once the short form is checked."""
+
+_LISTENERS = {"http": {"endpoint": "127.0.0.1:4318"}, "grpc": {"endpoint": "127.0.0.1:4317"}}
+
+Millis = Annotated[float, Field(strict=True, ge=0, lt=2**31)]
+Timeout = Annotated[Millis, Field(ge=1)]
+TlsVersion = Literal["TLSv1.2", "TLSv1.3"]
+
+
+class _Options(Block):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class AgentOptions(_Options):
+    """The options of Node's `https.Agent` that have a counterpart here."""
+
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("pfx", "passphrase"), "Give cert and key, as PEM with no passphrase."),
+        **dict.fromkeys(("maxTotalSockets", "maxFreeSockets", "scheduling"), "Use maxSockets."),
+        "keepAliveMsecs": "Remove it, or set exporters.otlp_http.idle_conn_timeout.",
+        "timeout": "Use exporter.timeoutMillis.",
+        "ciphers": "Use exporters.otlp_http.tls.cipher_suites.",
+        "proxyEnv": "Set HTTPS_PROXY, or exporters.otlp_http.proxy_url.",
+    }
+
+    keep_alive: bool | None = None
+    max_sockets: PositiveInt | None = None
+    ca: SecretStr | None = None
+    """PEM text, such as ${file:ca.pem}. So are `cert` and `key`."""
+    cert: SecretStr | None = None
+    key: SecretStr | None = None
+    servername: str | None = None
+    reject_unauthorized: bool = True
+    min_version: TlsVersion = "TLSv1.2"
+    max_version: TlsVersion = "TLSv1.3"
+
+
+class ExporterOptions(_Options):
+    url: Url
+    """The full logs endpoint, such as https://collector.example.com/v1/logs."""
+    headers: Headers = Field(default_factory=dict)
+    timeout_millis: Timeout = 10_000
+    compression: Literal["gzip", "none"] = "gzip"
+    keep_alive: bool = True
+    concurrency_limit: PositiveInt = 30
+    user_agent: HeaderValue | None = None
+    http_agent_options: AgentOptions = Field(default_factory=AgentOptions)
+
+
+class ProcessorOptions(_Options):
+    UNSUPPORTED: ClassVar[Mapping[str, str]] = {
+        "exporter": "Move it up, beside processor.",
+        "disableAutoFlushOnDocumentHide": "Remove it: it is for browsers.",
+    }
+
+    max_export_batch_size: PositiveInt = 512
+    scheduled_delay_millis: Millis = 200
+    max_queue_size: PositiveInt = 2048
+    """The most records in memory on their way out. It never discards from the spool."""
+    export_timeout_millis: Timeout = 30_000
+
+
+class ShortForm(_Options):
+    """All of the short form but `mode` and `redaction`, whose components check them."""
+
+    exporter: ExporterOptions | None = None
+    processor: ProcessorOptions = Field(default_factory=ProcessorOptions)
+    shutdown_timeout_millis: Timeout = 3000
+
+
+def to_native(short: ShortForm, redaction: Any, sections: dict[str, Any]) -> dict[str, Any]:
+    """The native form of `short`. Native `sections` go over it, and all they define is used."""
+    native: dict[str, Any] = merge(
+        {
+            "receivers": {} if sections.get("receivers") else {"otlp": {"protocols": _LISTENERS}},
+            "processors": {"seam_redaction": redaction},
+            "exporters": {},
+            "extensions": {},
+            "service": {"shutdown_timeout": _duration(short.shutdown_timeout_millis)},
+        },
+        sections,
+    )
+    signals = list(Signal)
+    if short.exporter:
+        upstream = _exporter(short.exporter, short.processor)
+        native = merge({"exporters": {"otlp_http": upstream}}, native)
+        signals = [signal for signal in Signal if f"{signal}_endpoint" in upstream]
+    pipeline = {
+        "receivers": list(native["receivers"]),
+        "processors": [name for name in native["processors"] if not name.startswith("mode_gate")],
+        "exporters": list(native["exporters"]),
+    }
+    service = {
+        "extensions": list(native["extensions"]),
+        "pipelines": {signal.value: pipeline for signal in signals},
+    }
+    return native | {"service": service | native["service"]}
+
+
+def _exporter(options: ExporterOptions, processor: ProcessorOptions) -> dict[str, Any]:
+    url, agent = split(options.url), options.http_agent_options
+    endpoints = {"logs_endpoint": escape(options.url.get_secret_value())}
+    if url.path.endswith("/v1/logs"):
+        for signal in (Signal.TRACES, Signal.METRICS):
+            sibling = url._replace(path=url.path.removesuffix("logs") + signal)
+            endpoints[f"{signal}_endpoint"] = escape(sibling.geturl())
+    keep_alive = options.keep_alive if agent.keep_alive is None else agent.keep_alive
+    return endpoints | {
+        "headers": _texts({"User-Agent": options.user_agent} | options.headers),
+        "timeout": _duration(min(options.timeout_millis, processor.export_timeout_millis)),
+        "compression": options.compression,
+        "disable_keep_alives": not keep_alive,
+        "max_conns_per_host": agent.max_sockets or 0,
+        "tls": {
+            **_texts({"ca_pem": agent.ca, "cert_pem": agent.cert, "key_pem": agent.key}),
+            "server_name_override": agent.servername and escape(agent.servername),
+            "insecure_skip_verify": not agent.reject_unauthorized,
+            "min_version": agent.min_version.removeprefix("TLSv"),
+            "max_version": agent.max_version.removeprefix("TLSv"),
+        },
+        "sending_queue": {
+            "num_consumers": options.concurrency_limit,
+            "sizer": "items",
+            "queue_size": processor.max_queue_size,
+            "batch": {
+                "flush_timeout": _duration(processor.scheduled_delay_millis),
+                "min_size": processor.max_export_batch_size,
+                "max_size": processor.max_export_batch_size,
+            },
+        },
+    }
+
+
+def _texts(secrets: Mapping[str, SecretStr | None]) -> dict[str, str]:
+    return {name: escape(it.get_secret_value()) for name, it in secrets.items() if it is not None}
+
+
+def _duration(millis: float) -> str:
+    return f"{abs(millis):f}ms"

@@ -1,0 +1,156 @@
+"""The merged configuration. A part is expanded and checked only when something asks for it."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from seamgate.service.config.document import MAX_DEPTH, Tagged, parse
+from seamgate.service.config.expansion import Expander
+from seamgate.service.config.problems import CONTAINERS, Key, Problems, cause_of, problem
+from seamgate.service.config.sources import has
+from seamgate.settings.inert import inert_keys
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+
+
+class Tree:
+    def __init__(self, root: dict[str, Any]) -> None:
+        self.root = root
+        self.expander = Expander()
+        self.notes: list[tuple[Key, str]] = []
+        """What a person should know, though it stops nothing."""
+
+    def at(self, *key: str | int) -> Any:
+        """The value at `key`, or `None`. References within it are not yet expanded."""
+        value: Any = self.root
+        for depth, part in enumerate(key, 1):
+            if not has(value, part):
+                return None
+            # Kept, since what a reference names may be a pipe that can be read only once.
+            value[part] = self._typed(value[part], key[:depth])
+            value = value[part]
+        return value
+
+    def mapping(self, *key: str | int) -> dict[str, Any]:
+        value = self.at(*key)
+        if value is not None and not isinstance(value, dict):
+            raise problem(key, CONTAINERS["dict_type"])
+        return value or {}
+
+    def block(
+        self,
+        model: type[M],
+        *key: str,
+        only: Collection[str] | None = None,
+        skip: Collection[Key] = (),
+    ) -> M:
+        """Expand and check the mapping at `key`: `only` some of its keys, or all but `skip`.
+
+        A value that is one reference is tried as text first, so that a token such as 0123 stays
+        as it is, and as YAML where text will not do.
+        """
+        references: dict[Key, str] = {}
+
+        def expand(value: Any, at: Key) -> Any:
+            self.expander.allowance.spend(at, None)
+            if isinstance(value, dict):
+                names = [name for name in value if (*at, name)[len(key) :] not in skip]
+                return {name: expand(value[name], (*at, name)) for name in names}
+            if isinstance(value, list):
+                return [expand(item, (*at, index)) for index, item in enumerate(value)]
+            if isinstance(value, Tagged):
+                raise problem(at, value.cause)
+            if (text := self.expander.whole(value, at)) is not None:
+                value = references[at] = text
+            return self.expander.text(value, at) if isinstance(value, str) else value
+
+        def mend(holder: Any, at: Key, error: ErrorDetails) -> bool:
+            if (text := references.pop(at, None)) and (typed := _as_yaml(text)) is not None:
+                holder[at[-1]] = expand(typed, at)
+                return True
+            # A key with nothing under it is an empty section, as in the Collector.
+            if error["type"] in CONTAINERS and isinstance(holder, dict) and holder[at[-1]] is None:
+                del holder[at[-1]]
+                return True
+            return False
+
+        given = self.mapping(*key)
+        given = given if only is None else {name: given[name] for name in only if name in given}
+        block = _validate(model, expand(given, key), key, mend)
+        self.notes += [((*key, *at), f"has no effect: {why}") for at, why in inert_keys(block)]
+        return block
+
+    def in_use(self, section: str, defined: Mapping[str, T], used: Collection[str]) -> dict[str, T]:
+        """The components that are `used`. Each other one gets a note."""
+        for name in defined:
+            if name not in used:
+                self.notes.append(((section, name), "has no effect: the service does not use it"))
+        return {name: component for name, component in defined.items() if name in used}
+
+    def _typed(self, value: Any, key: Key) -> Any:
+        for _ in range(MAX_DEPTH):
+            if isinstance(value, Tagged):
+                raise problem(key, value.cause)
+            if (text := self.expander.whole(value, key)) is None:
+                return value
+            value = parse(text, key)
+        raise problem(key, "has references that refer to themselves")
+
+
+def _as_yaml(text: str) -> Any:
+    try:
+        return parse(text)
+    except Problems:
+        return None
+
+
+def _validate(
+    model: type[M], given: Any, key: Key, mend: Callable[[Any, Key, ErrorDetails], bool]
+) -> M:
+    while True:
+        try:
+            return model.model_validate(given)
+        except ValidationError as failure:
+            errors = failure.errors(include_url=False)
+        except RuntimeError:
+            raise problem(key, "has a path that starts with ~ and an unknown user") from None
+
+        # A union reports once for each of its members. The first says enough.
+        located = {}
+        for error in reversed(errors):
+            holder, at = _locate(given, error)
+            located[*key, *at] = holder, error
+        mended = [mend(holder, at, error) for at, (holder, error) in located.items() if holder]
+        if not any(mended):
+            known = set(_keys_of(model))
+            found = [(at, cause_of(error, at, known)) for at, (_, error) in located.items()]
+            raise Problems(*_most_specific(found[::-1]))
+
+
+def _locate(value: Any, error: ErrorDetails) -> tuple[Any, Key]:
+    """The key that an error is about, without pydantic's own steps, and what holds its value."""
+    holder, key = None, []
+    for part in error["loc"]:
+        if has(value, part):
+            holder, value = value, value[part]
+            key.append(part)
+    if error["type"] == "missing":
+        return None, (*key, error["loc"][-1])
+    return holder, tuple(key)
+
+
+def _most_specific(found: list[tuple[Key, str]]) -> list[tuple[Key, str]]:
+    parents = {key[:depth] for key, _ in found for depth in range(len(key))}
+    return [(key, cause) for key, cause in found if key not in parents]
+
+
+def _keys_of(annotation: Any) -> Iterator[str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield field.alias or name
+            yield from _keys_of(field.annotation)
+    for argument in get_args(annotation):
+        yield from _keys_of(argument)

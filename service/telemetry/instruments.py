@@ -1,0 +1,197 @@
+"""Every metric that the gateway reports, as instruments of the OpenTelemetry SDK."""
+
+import logging
+import mmap
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from threading import Lock
+from typing import Literal, NamedTuple, TypeVar
+from uuid import uuid4
+
+from opentelemetry.metrics import CallbackOptions, Observation
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import MetricReader
+from opentelemetry.sdk.resources import Resource
+
+from seamgate.service.plan import Plan
+from seamgate.service.status import ExporterStatus, Status
+from seamgate.service.telemetry.meters import ITEMS, Labels, Meters
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+Points = Mapping[Labels, float]
+
+_BATCH_BUCKETS = (10, 25, 50, 75, 100, 250, 500, 750, *range(1000, 10001, 1000))
+_BATCH_BUCKETS += (20_000, 30_000, 50_000, 100_000)
+
+
+class Metric(NamedTuple):
+    name: str
+    kind: Literal["counter", "gauge"]
+    description: str
+    read: Callable[[], Points]
+    unit: str = ""
+
+
+class Instruments:
+    def __init__(self, plan: Plan, meters: Meters, status: Callable[[], Status]) -> None:
+        self._meters = meters
+        self._read_status = status
+        self._status: Status | None = None
+        self._collecting = Lock()
+        self._batches = plan.telemetry.metrics.level != "basic"
+        defaults = {
+            "service.name": "seamgate",
+            "service.version": version("seamgate"),
+            "service.instance.id": str(uuid4()),
+        }
+        attributes = defaults | plan.telemetry.resource
+        self._resource = Resource({k: v for k, v in attributes.items() if v is not None})
+        self._metrics = [*self._of_flow(), *self._of_spool(), *_of_process()]
+
+    def attach(self, reader: MetricReader, *, units: bool = True) -> MeterProvider:
+        provider = MeterProvider([reader], self._resource, shutdown_on_exit=False)
+        meter = provider.get_meter("seamgate", version("seamgate"))
+        for metric in self._metrics:
+            counts = metric.kind == "counter"
+            create = meter.create_observable_counter if counts else meter.create_observable_gauge
+            observe = partial(_observe, metric.read)
+            create(metric.name, [observe], metric.unit if units else "", metric.description)
+        if self._batches:
+            histogram = meter.create_histogram(
+                "otelcol_processor_batch_batch_send_size",
+                description="Records in each batch",
+                explicit_bucket_boundaries_advisory=_BATCH_BUCKETS,
+            )
+            self._meters.batch_size_histograms.append(histogram.record)
+        return provider
+
+    def collect(self, read: Callable[[], T]) -> T:
+        """Call `read`, which collects from a reader, after a fresh look at the spool."""
+        with self._collecting:
+            try:
+                self._status = self._read_status()
+            except Exception:
+                # A spool in trouble is when the other metrics are most wanted.
+                self._status = None
+                log.warning("the spool's metrics cannot be read", exc_info=True)
+            return read()
+
+    def _of_flow(self) -> Iterator[Metric]:
+        counters = {
+            "processor_incoming_items": "Items that reached the processor",
+            "processor_outgoing_items": "Items that the processor passed on",
+        }
+        for item in ITEMS.values():
+            counters |= {
+                f"receiver_accepted_{item}": "Items that were acknowledged",
+                f"receiver_refused_{item}": "Items that the pipeline refused",
+                f"receiver_failed_{item}": "Items that a fault of the gateway kept out",
+                f"exporter_sent_{item}": "Items that the upstream took",
+                f"exporter_send_failed_{item}": "Items that were set aside or rejected upstream",
+            }
+        if self._batches:
+            counters |= {
+                "processor_batch_timeout_trigger_send": "Batches sent because time was up",
+                "processor_batch_batch_size_trigger_send": "Batches sent because they were full",
+            }
+        for name, description in counters.items():
+            yield Metric(
+                f"otelcol_{name}", "counter", description, partial(self._meters.read, name)
+            )
+        in_flight = partial(self._meters.read, "exporter_in_flight_requests")
+        yield Metric(
+            "otelcol_exporter_in_flight_requests", "gauge", "Requests under way", in_flight
+        )
+
+    def _of_spool(self) -> Iterator[Metric]:
+        def points(read: Callable[[Status], Points]) -> Callable[[], Points]:
+            return lambda: read(self._status) if self._status else {}
+
+        def total(field: str) -> Callable[[], Points]:
+            return points(lambda status: {(): getattr(status, field)})
+
+        def by(label: str, field: str) -> Callable[[], Points]:
+            return points(lambda it: {((label, k),): n for k, n in getattr(it, field).items()})
+
+        def by_exporter(read: Callable[[Status, ExporterStatus], float]) -> Callable[[], Points]:
+            return points(
+                lambda it: {(("exporter", k),): read(it, v) for k, v in it.exporters.items()}
+            )
+
+        yield from (
+            Metric(
+                "otelcol_exporter_queue_size",
+                "gauge",
+                "Records queued in the spool",
+                by_exporter(lambda _, exporter: exporter.queued),
+            ),
+            Metric(
+                "otelcol_exporter_queue_capacity",
+                "gauge",
+                "Records queued, and as many more as would fill the spool at their mean size",
+                by_exporter(lambda status, exporter: exporter.queued + _room(status)),
+            ),
+            Metric(
+                "seamgate_oldest_queued_age_seconds",
+                "gauge",
+                "How long the oldest queued record has waited",
+                by_exporter(lambda _, exporter: exporter.oldest_queued_age),
+            ),
+            Metric(
+                "seamgate_exporter_failing",
+                "gauge",
+                "1 while the latest attempt has failed",
+                by_exporter(lambda _, exporter: int(exporter.failing)),
+            ),
+            Metric(
+                "seamgate_mode",
+                "gauge",
+                "1, labelled with the mode",
+                points(lambda status: {(("mode", status.mode),): 1}),
+            ),
+            Metric("seamgate_held_records", "gauge", "Records awaiting consent", total("held")),
+            Metric("seamgate_set_aside_records", "gauge", "Records set aside", total("set_aside")),
+            Metric("seamgate_spool_size_bytes", "gauge", "The spool's size", total("spool_bytes")),
+            Metric("seamgate_spool_limit_bytes", "gauge", "Its limit", total("spool_limit")),
+            Metric("seamgate_released_records", "counter", "Records released", total("released")),
+            Metric(
+                "seamgate_dropped_records", "counter", "Records dropped", by("reason", "dropped")
+            ),
+            Metric("seamgate_findings", "counter", "Redactions made", by("rule", "findings")),
+        )
+
+
+def _observe(read: Callable[[], Points], _options: CallbackOptions) -> Iterable[Observation]:
+    return [Observation(value, dict(labels)) for labels, value in read().items()]
+
+
+def _room(status: Status) -> int:
+    stored = max(status.held + status.queued + status.set_aside, 1)
+    return max(status.spool_limit - status.spool_bytes, 0) * stored // max(status.spool_bytes, 1)
+
+
+def _of_process() -> Iterator[Metric]:
+    started = time.monotonic()
+    yield Metric(
+        "otelcol_process_uptime",
+        "counter",
+        "Time since the start",
+        lambda: {(): time.monotonic() - started},
+        "s",
+    )
+    yield Metric(
+        "otelcol_process_cpu_seconds", "counter", "CPU time", lambda: {(): time.process_time()}, "s"
+    )
+    yield Metric("otelcol_process_memory_rss", "gauge", "Resident memory", _resident_bytes, "By")
+
+
+def _resident_bytes() -> Points:
+    with suppress(OSError):
+        return {(): int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE}
+    return {}

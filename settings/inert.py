@@ -1,0 +1,25 @@
+"""Keys of the Collector that are safe to accept, though the gateway has no use for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+
+@dataclass(frozen=True, slots=True)
+class Inert:
+    """Annotates a field that has no effect. Whoever sets it is told why."""
+
+    because: str
+
+
+def inert_keys(block: object) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """Each inert key that is set within `block`, and why it has no effect."""
+    if isinstance(block, tuple):
+        for index, item in enumerate(block):
+            yield from (((index, *key), because) for key, because in inert_keys(item))
+    if isinstance(block, BaseModel):
+        for name, field in type(block).model_fields.items():
+            if name in block.model_fields_set:
+                yield from (((name,), it.because) for it in field.metadata if isinstance(it, Inert))
+                yield from (((name, *key), why) for key, why in inert_keys(getattr(block, name)))
