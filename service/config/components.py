@@ -31,11 +31,27 @@ TYPES: dict[str, Mapping[str, type[Settings]]] = {
     },
 }
 
-_BEHIND = "Run it in a Collector behind the gateway."
+SUMMARIES = {
+    "otlp": "Takes logs, traces and metrics over HTTP and gRPC",
+    "seam_redaction": "Redacts secrets and personal data in every text field",
+    "redaction": "The Collector's redaction processor",
+    "python": "Runs a processor of your own",
+    "mode_gate": "Decides what may leave, by FULL, FEEDBACK_ONLY or DISABLED",
+    "batch": "Sets the size and timing of outgoing requests",
+    "memory_limiter": "Bounds the requests that are in memory at once",
+    "otlp_http": "Sends OTLP over HTTP",
+    "otlphttp": "The older name of otlp_http",
+    "file": "Appends OTLP JSON Lines to a file",
+    "debug": "Prints what leaves",
+    "file_storage": "Places and bounds the spool",
+    "health_check": "Answers liveness and readiness probes",
+    "bearertokenauth": "Holds tokens for receivers and exporters",
+}
+
 _INSTEAD = {
     "receivers": "Run it in a Collector in front of the gateway, and forward with otlp_http.",
     "processors": "Run it in a Collector before or after the gateway, or write one in Python.",
-    "exporters": _BEHIND,
+    "exporters": "Run it in a Collector behind the gateway.",
     "connectors": "Run it in a Collector behind the gateway, where it sees only what may leave.",
     "extensions": "Remove it, or run what needs it in a Collector beside the gateway.",
     **dict.fromkeys(

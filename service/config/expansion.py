@@ -8,6 +8,7 @@ from seamgate.service.config.document import MAX_DEPTH, Allowance, read_text
 from seamgate.service.config.problems import Key, Problems, harmless, problem
 
 _MARK = re.compile(r"\$\$|\$\{|\}")
+_NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _SPELLING = "Write ${env:NAME}, ${env:NAME:-default} or ${file:path}, and $$ for a plain $"
 
 
@@ -35,6 +36,8 @@ class Expander:
         if len(within) > MAX_DEPTH:
             raise problem(key, "has references that nest too deep, or refer to themselves")
         self.allowance.spend(key, text)
+        if _NOT_TEXT.search(text):
+            raise problem(key, "holds a NUL, or bytes that are not UTF-8")
         return "".join(
             self.text(self._look_up(piece, key, within), key, (*within, piece))
             if is_reference

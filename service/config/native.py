@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from seamgate.settings.block import Block
 from seamgate.settings.inert import Inert
@@ -43,6 +43,13 @@ class StorageConfig(SpoolConfig, Block):
     timeout: Annotated[Duration | None, Inert("a spool that is in use is refused at once")] = None
     compaction: Annotated[dict[str, Any] | None, Inert("space is given back as it frees")] = None
     recreate: Annotated[bool | None, Inert("a corrupt spool is always moved aside")] = None
+
+    @field_validator("directory", mode="before")
+    @classmethod
+    def _refuse_empty(cls, given: object) -> object:
+        if given == "":
+            raise ValueError("is empty. Give a directory, or remove the key for the default one")
+        return given
 
     def spool(self) -> SpoolConfig:
         kept: dict[str, Any] = {name: getattr(self, name) for name in SpoolConfig.model_fields}

@@ -32,7 +32,8 @@ def resolve(tree: Tree, gate: GateConfig) -> Plan:
 
     processors = read_processors(tree)
     pipelines = build_pipelines(tree, service, processors, gate.mode)
-    named = {name for it in (*service.pipelines.values(), *pipelines) for name in it.processors}
+    named = {name for pipeline in service.pipelines.values() for name in pipeline.processors}
+    named |= {name for pipeline in pipelines for name in pipeline.processors}
     processors = tree.in_use("processors", processors, named)
     limiters = [it for it in processors.values() if isinstance(it, MemoryLimiterConfig)]
 

@@ -58,8 +58,7 @@ class Instruments:
         provider = MeterProvider([reader], self._resource, shutdown_on_exit=False)
         meter = provider.get_meter("seamgate", version("seamgate"))
         for metric in self._metrics:
-            counts = metric.kind == "counter"
-            create = meter.create_observable_counter if counts else meter.create_observable_gauge
+            create = getattr(meter, f"create_observable_{metric.kind}")
             observe = partial(_observe, metric.read)
             create(metric.name, [observe], metric.unit if units else "", metric.description)
         if self._batches:

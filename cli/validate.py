@@ -1,0 +1,82 @@
+"""`seamgate validate`."""
+
+import json
+from typing import Any
+
+from seamgate.cli.options import AsJson, Configs, ModeFlag, Sets, Upstream
+from seamgate.cli.terminal import harmless
+from seamgate.exporter.config import OtlpHttpConfig
+from seamgate.exporter.url import shown
+from seamgate.otlp.batch import Signal
+from seamgate.processors.gate.config import Mode
+from seamgate.service.config.load import load
+from seamgate.service.plan import Pipeline, Plan
+
+
+def command(
+    configs: Configs = None,
+    sets: Sets = None,
+    mode: ModeFlag = None,
+    upstream: Upstream = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a configuration, and state what each pipeline would send where.
+
+    It also reads the TLS and token files, but opens no port, writes nothing and sends nothing.
+    """
+    plan = load(configs, sets=sets, mode=mode, upstream=upstream)
+    # It loads the network libraries, which a configuration with a mistake need not wait for.
+    from seamgate.service.config.rehearsal import rehearse
+
+    rehearse(plan)
+    report = {
+        "mode": plan.gate.mode,
+        "spool": "in memory" if plan.spool.in_memory else str(plan.spool.directory),
+        "pipelines": [_describe(pipeline, plan) for pipeline in plan.pipelines],
+        "notes": plan.notes,
+    }
+    print(json.dumps(report, indent=2) if as_json else harmless(_as_text(report)))
+
+
+def _describe(pipeline: Pipeline, plan: Plan) -> dict[str, Any]:
+    def destination(name: str) -> str:
+        exporter = plan.routes[name].exporter
+        url = exporter.url(pipeline.signal) if isinstance(exporter, OtlpHttpConfig) else None
+        return shown(url) if url else exporter.destination
+
+    return {
+        "name": pipeline.name,
+        "mode": plan.gate.mode,
+        "sends": _what_is_sent(plan.gate.mode, pipeline.signal),
+        "listeners": [
+            f"{protocol} {listener.endpoint}"
+            for name in pipeline.receivers
+            for protocol, listener in plan.receivers[name].listeners.items()
+        ],
+        "rules": {name: config.describe() for name, config in pipeline.processors.items()},
+        "destinations": {name: destination(name) for name in pipeline.exporters},
+    }
+
+
+def _what_is_sent(mode: Mode, signal: Signal) -> str:
+    if mode is Mode.FULL:
+        return "everything"
+    if mode is Mode.FEEDBACK_ONLY and signal is Signal.LOGS:
+        return "only what feedback releases"
+    return "nothing"
+
+
+def _as_text(report: dict[str, Any]) -> str:
+    lines = []
+    for pipeline in report["pipelines"]:
+        destinations = [f"{name}: {place}" for name, place in pipeline["destinations"].items()]
+        rows = {
+            "mode": [f"{pipeline['mode']}, which sends {pipeline['sends']}"],
+            "listens": [", ".join(pipeline["listeners"])],
+            "rules": [f"{name}: {rules}" for name, rules in pipeline["rules"].items()],
+            "destination": destinations or ["none"],
+        }
+        lines.append(f"Pipeline {pipeline['name']}")
+        lines += [f"  {label:<13}{value}" for label, values in rows.items() for value in values]
+    lines += [f"Spool: {report['spool']}", *(f"Note: {note}" for note in report["notes"])]
+    return "\n".join([*lines, "The configuration is valid."])

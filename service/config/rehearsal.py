@@ -1,0 +1,68 @@
+"""What `run` needs of this machine, tried without opening a port or writing a file."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from seamgate.exporter.build import open_exporter
+from seamgate.exporter.config import ExporterConfig, FileConfig
+from seamgate.receiver.senders import Senders
+from seamgate.service.plan import Plan
+from seamgate.settings.errors import SetupError
+from seamgate.settings.tls_context import server_context
+
+
+def rehearse(plan: Plan) -> None:
+    """Raise the `SetupError` that `run` would."""
+    for name, receiver in plan.receivers.items():
+        for protocol, listener in receiver.listeners.items():
+            with _blaming(f"receivers.{name}.protocols.{protocol}"):
+                Senders(listener, plan.authenticators)
+                if listener.tls:
+                    server_context(listener.tls)
+    if plan.health and plan.health.tls:
+        with _blaming("extensions.health_check.tls"):
+            server_context(plan.health.tls)
+    for name, route in plan.routes.items():
+        with _blaming(f"exporters.{name}"):
+            asyncio.run(_try_exporter(route.exporter, plan))
+    with _blaming("service.telemetry"):
+        for push in plan.telemetry.metrics.pushes:
+            asyncio.run(_try_exporter(push.exporter.otlp.exporter(), plan))
+        for path in set(plan.telemetry.logs.output_paths) - {"stderr", "stdout"}:
+            _check_file(Path(path).absolute(), create_directory=False)
+    with _blaming("extensions.file_storage.directory"):
+        _check_directory(plan.spool.directory, create=True)
+
+
+@contextmanager
+def _blaming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except SetupError as error:
+        raise SetupError(f"{key}: {error}") from None
+    except OSError as error:
+        raise SetupError(f"{key}: {error.filename} cannot be used: {error.strerror}.") from None
+
+
+async def _try_exporter(config: ExporterConfig, plan: Plan) -> None:
+    if isinstance(config, FileConfig):
+        _check_file(config.path, config.create_directory)
+    else:
+        await open_exporter(config, plan.authenticators).close()
+
+
+def _check_file(path: Path, create_directory: bool) -> None:
+    if not path.exists():
+        _check_directory(path.parent, create_directory)
+    elif path.is_dir() or not os.access(path, os.W_OK):
+        raise SetupError(f"{path} is not a file that this user can write.")
+
+
+def _check_directory(path: Path, create: bool) -> None:
+    if create:
+        path = next((each for each in (path, *path.parents) if each.exists()), path)
+    if not path.is_dir() or not os.access(path, os.W_OK | os.X_OK):
+        raise SetupError(f"{path} is not a directory that this user can write in.")
