@@ -15,7 +15,7 @@ _ACTIVE = re.compile(
 
 def harmless(text: str) -> str:
     """The text with each character that could drive a terminal spelled as an escape."""
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
 def highlighted(text: str) -> Text:

@@ -12,7 +12,7 @@ _IN_A_COLLECTOR = "Run it in a Collector after the gateway, or use blocked_value
 
 
 class CollectorRedactionConfig(Block):
-    UNSUPPORTED = {"url_sanitizer": _IN_A_COLLECTOR, "db_sanitizer": _IN_A_COLLECTOR}
+    UNSUPPORTED = dict.fromkeys(("url_sanitizer", "db_sanitizer"), _IN_A_COLLECTOR)
 
     allow_all_keys: bool = False
     """Keep every key. Otherwise only `allowed_keys` and ignored keys stay."""

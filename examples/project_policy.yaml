@@ -1,0 +1,16 @@
+# From the repository's root:
+#   PYTHONPATH=examples seamgate run --config examples/project_policy.yaml
+receivers:
+  otlp:
+    protocols:
+      http: {endpoint: 127.0.0.1:4318}
+processors:
+  python/projects:
+    use: project_policy:ProjectPolicy
+    options: {confidential: [acquisition, payroll], team: platform}
+  seam_redaction: {}
+exporters:
+  debug: {}
+service:
+  pipelines:
+    logs: {receivers: [otlp], processors: [python/projects, seam_redaction], exporters: [debug]}

@@ -1,0 +1,79 @@
+"""The fields of a JSON document that a text holds. What does not change keeps its spelling."""
+
+import re
+from contextlib import suppress
+
+import msgspec
+
+from seamgate.otlp.text.fields import Field
+
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_STRINGS = msgspec.json.Decoder(list[str])
+_CONSTANTS = {b"true": True, b"false": False, b"null": None}
+_SURROGATE = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
+
+
+def open_document(text: bytes, path: str) -> Field | None:
+    """The root of a JSON object or array, standing at `path`. `None` if the text is neither."""
+    if text[:64].lstrip()[:1] not in (b"{", b"["):
+        return None
+    # JavaScript writes lone surrogates, as when a fragment ends inside an emoji.
+    if b"\\ud" in text or b"\\uD" in text:
+        text = _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], text)
+    try:
+        if not text.isascii():
+            text.decode()
+        root = _Json(None, text.strip())
+    except (ValueError, RecursionError):
+        return None
+    root.path = path
+    return root
+
+
+def is_document(text: bytes) -> bool:
+    return open_document(text, "") is not None
+
+
+class _Json(Field):
+    def __init__(self, parent: Field | None, data: bytes) -> None:
+        super().__init__(parent, data)
+        self._keys: list[str] = []
+        match data[:1]:
+            case b"{":
+                members = _OBJECT.decode(data)
+                self._keys, self._parts = list(members), list(map(bytes, members.values()))
+            case b"[":
+                self.is_list, self._parts = True, list(map(bytes, _ARRAY.decode(data)))
+            case b'"':
+                self.value = msgspec.json.decode(data).encode()
+            case b"t" | b"f" | b"n":
+                self.value = _CONSTANTS[data]
+            case _:
+                self.value = int(data) if data.isdigit() and len(data) < 64 else float(data)
+
+    def texts(self) -> list[bytes]:
+        with suppress(msgspec.ValidationError):
+            return list(map(str.encode, _STRINGS.decode(self.data)))
+        return super().texts()
+
+    def _open(self, index: int) -> Field:
+        child = _Json(self, self._parts[index])
+        if self._keys:
+            child.key = self._keys[index].encode()
+        return child
+
+    def _encode(self, parts: list[bytes | None]) -> bytes:
+        if self.value is not None:
+            value = self.value
+            return msgspec.json.encode(value.decode() if isinstance(value, bytes) else value)
+        if not parts:
+            return self.data
+        if self.is_list:
+            return b"[%b]" % b",".join(part for part in parts if part is not None)
+        keys = self._keys.copy()
+        for index, child in self._opened.items():
+            keys[index] = (child.key or b"").decode()
+        return msgspec.json.encode(
+            {key: msgspec.Raw(part) for key, part in zip(keys, parts, strict=True) if part}
+        )

@@ -1,0 +1,196 @@
+"""Applies a `redaction` block to every list of attributes, and to log bodies."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+from google.protobuf.message import Message
+
+from seamgate.otlp.batch import Batch, Envelope
+from seamgate.otlp.signals import SCHEMAS
+from seamgate.otlp.text.collect import collect
+from seamgate.otlp.text.fields import Field
+from seamgate.otlp.text.messages import MessageField
+from seamgate.processors.collector.config import CollectorRedactionConfig
+from seamgate.processors.collector.policy import KeyIs, Policy
+from seamgate.processors.collector.summary import SUMMARY_KEYS, Notes, summarize
+from seamgate.processors.context import Context
+from seamgate.processors.landmarks import CONSENTING_SESSION, Landmarks, open_event
+from seamgate.processors.outcome import RULE_ERROR, Failures, add_findings
+from seamgate.processors.redaction.detect.finding import Finding
+from seamgate.processors.redaction.marker import MARKERS, hashed
+from seamgate.processors.spans import Edit, edited
+
+UNLISTED_KEY, BLOCKED_KEY, BLOCKED_VALUE = "unlisted-key", "blocked-key", "blocked-value"
+
+_LARGE = 2048
+
+
+class CollectorRedactor:
+    def __init__(self, name: str, config: CollectorRedactionConfig, context: Context) -> None:
+        self._name = name
+        self._policy = Policy(config, context.cache_directory)
+        self._context = context
+
+    def process(self, batch: Batch) -> None:
+        schema = SCHEMAS[batch.signal]
+        records = [record for record in batch.records if record.withheld is None]
+        walk = _Walk(self._policy, self._context)
+        # One scan serves the batch. Should it fail, the record at fault fails again below.
+        with suppress(Exception):
+            walk.prepare(collect(schema.record, b"".join(record.data for record in records))[1])
+        failures = Failures(self._name, RULE_ERROR)
+        envelopes: dict[Envelope, tuple[Envelope, dict[str, int]]] = {}
+        for record in records:
+            try:
+                if (given := record.envelope) not in envelopes:
+                    resource = walk.redact(schema.resource, given.resource)
+                    scope = walk.redact(schema.scope, given.scope)
+                    envelopes[given] = Envelope(resource, scope), walk.take_counts()
+                record.envelope, counts = envelopes[given]
+                record.data = walk.redact(schema.record, record.data)
+                add_findings(record, counts)
+                add_findings(record, walk.take_counts())
+            except Exception as error:
+                walk.take_counts()
+                failures.withhold(record, error)
+
+
+class _Walk:
+    def __init__(self, policy: Policy, context: Context) -> None:
+        self._policy, self._config = policy, policy.config
+        self._landmarks, self._hash_key = Landmarks(context), context.hash_key
+        self._summarizes = policy.config.summary in ("info", "debug")
+        self._counts: Counter[str] = Counter()
+        self._scanned: set[bytes] = set()
+        self._blocked: dict[bytes, list[Finding]] = {}
+        self._untouched: set[tuple[bytes, bool, bool]] = set()
+
+    def prepare(self, texts: set[bytes]) -> None:
+        self._blocked |= self._policy.blocked.hits(texts)
+        self._scanned |= texts
+
+    def redact(self, kind: type[Message], data: bytes) -> bytes:
+        root = MessageField(None, data, kind)
+        self._message(root)
+        return root.encode()
+
+    def take_counts(self) -> dict[str, int]:
+        counts, self._counts = self._counts, Counter()
+        return dict(counts)
+
+    def _message(self, message: MessageField) -> None:
+        of_attributes: Notes = defaultdict(list)
+        of_body: Notes = defaultdict(list)
+        for child in message.children():
+            if isinstance(child, MessageField):
+                self._message(child)
+            elif child.label == "body":
+                self._value(child, "" if child.children() else "body", of_body, True, True)
+            elif child.label.endswith("attributes"):
+                self._attribute(child, of_attributes)
+        if self._summarizes and "attributes" in message.kind.DESCRIPTOR.fields_by_name:
+            with_keys = self._config.summary == "debug"
+            summarize(message, "redaction", of_attributes, with_keys)
+            summarize(message, "redaction.body", of_body, with_keys)
+
+    def _attribute(self, field: Field, notes: Notes) -> None:
+        key = field.key or b""
+        if key in SUMMARY_KEYS and (self._summarizes or self._policy.lists(key)):
+            return
+        inner: Notes = defaultdict(list)
+        self._member(field, "", inner, False, self._config.redact_all_types, is_listed=False)
+        for outcome in inner:
+            notes[outcome].append(key.decode(errors="replace"))
+
+    def _member(
+        self, field: Field, name: str, notes: Notes, in_body: bool, numbers: bool, is_listed: bool
+    ) -> None:
+        key = field.key or b""
+        kind = self._policy.classify(key)
+        if kind is KeyIs.IGNORED:
+            notes["ignored"].append(name)
+        elif not (is_listed or self._policy.lists(key) or field in self._landmarks):
+            self._remove(field)
+            self._counts[UNLISTED_KEY] += 1
+            notes["redacted"].append(name)
+        elif kind is KeyIs.BLOCKED and (self._is_identity(field) or field not in self._landmarks):
+            self._mask_whole(field, name, notes)
+        else:
+            self._value(field, name, notes, in_body, numbers)
+
+    def _remove(self, field: Field) -> None:
+        event = open_event(field)
+        data = event.members().get(b"data") if event else None
+        if event and data and (session := data.members().get(CONSENTING_SESSION)):
+            for other in (*event.children(), *data.children()):
+                if other is not data and other not in self._landmarks:
+                    other.remove()
+            self._member(session, "", defaultdict(list), False, False, is_listed=True)
+            field.set(event.encode())
+        else:
+            field.remove()
+
+    def _value(self, field: Field, name: str, notes: Notes, in_body: bool, numbers: bool) -> None:
+        if field.value is None:
+            return self._container(field, name, notes, in_body, numbers)
+        if event := open_event(field):
+            self._container(event, name, notes, False, True)
+            return field.set(event.encode()) if event.encode() != event.data else None
+        if not isinstance(field.value, bytes) and (not numbers or field in self._landmarks):
+            return None
+        text = _as_text(field)
+        if text not in self._scanned:
+            self.prepare({text})
+        if findings := self._blocked.get(text):
+            self._mask(field, text, findings, BLOCKED_VALUE)
+            notes["masked"].append(name)
+        elif self._summarizes and self._policy.has_allowed_value(text):
+            notes["allowed"].append(name)
+        return None
+
+    def _container(
+        self, field: Field, name: str, notes: Notes, in_body: bool, numbers: bool
+    ) -> None:
+        # Tool schemas are large, and the same in record after record.
+        memo = (field.data, in_body, numbers) if len(field.data) > _LARGE else None
+        if memo in self._untouched:
+            return
+        noted = sum(map(len, notes.values()))
+        for index, child in enumerate(field.children()):
+            own = f"[{index}]" if child.key is None else child.key[:256].decode(errors="replace")
+            below = f"{name}.{own}" if name else own
+            if child.key is None:
+                self._value(child, below, notes, in_body, numbers)
+            else:
+                self._member(child, below, notes, in_body, numbers, is_listed=not in_body)
+        if memo and noted == sum(map(len, notes.values())):
+            self._untouched.add(memo)
+
+    def _mask_whole(self, field: Field, name: str, notes: Notes) -> None:
+        text = _as_text(field)
+        hashes = self._config.hash_function or self._is_identity(field)
+        if MARKERS.fullmatch(text) if hashes else text == self._policy.mask(text):
+            return
+        self._mask(field, text, [Finding(0, len(text), BLOCKED_KEY)], BLOCKED_KEY)
+        notes["masked"].append(name)
+
+    def _mask(self, field: Field, text: bytes, findings: list[Finding], rule: str) -> None:
+        def mask(value: bytes) -> bytes:
+            if self._is_identity(field):
+                return hashed(rule, value, self._hash_key)
+            return self._policy.mask(value)
+
+        edits = [Edit(start, end, mask(text[start:end])) for start, end, _ in findings]
+        field.set(edited(text, edits) if text else mask(text))
+        self._counts[rule] += len(edits)
+
+    def _is_identity(self, field: Field) -> bool:
+        return field.key in self._landmarks.identity_keys
+
+
+def _as_text(field: Field) -> bytes:
+    """A scalar as the Collector spells it."""
+    value = field.value
+    if value is None or isinstance(value, bytes):
+        return value or b""
+    return str(value).lower().removesuffix(".0").encode()

@@ -1,0 +1,38 @@
+"""How a processor accounts for what it did to a record."""
+
+import logging
+from collections.abc import Mapping
+
+from seamgate.otlp.batch import Record
+
+RULE_ERROR = "rule_error"
+WITHHELD_BY_RULE = "withheld_by_rule"
+PROCESSOR_ERROR = "processor_error"
+WITHHELD_BY_PROCESSOR = "withheld_by_processor"
+
+_log = logging.getLogger("seamgate.processors")
+
+
+def add_findings(record: Record, counts: dict[str, int]) -> None:
+    if counts:
+        record.findings = summed(record.findings, counts) if record.findings else counts
+
+
+def summed(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
+    return {**first, **{rule: first.get(rule, 0) + count for rule, count in second.items()}}
+
+
+class Failures:
+    """Withholds each record that a processor fails on, and logs each kind once for a batch."""
+
+    def __init__(self, processor: str, reason: str) -> None:
+        self._processor = processor
+        self._reason = reason
+        self._logged: set[type] = set()
+
+    def withhold(self, record: Record, error: BaseException) -> None:
+        record.withheld = self._reason
+        if type(error) not in self._logged:
+            self._logged.add(type(error))
+            # An exception's message and traceback may quote the record.
+            _log.error("%s withheld a record after a %s", self._processor, type(error).__name__)

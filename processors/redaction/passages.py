@@ -1,0 +1,75 @@
+"""Texts that must be read together: the fragments of a stream, and the lines of a key."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from seamgate.otlp.text.fields import Field
+from seamgate.processors.patterns import compile_pattern
+from seamgate.processors.redaction.detect.finding import Finding
+
+STREAM = b"stream"
+KEY_LINE = re.compile(
+    # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
+    rb"""[\s\d:|>+#"'-]{0,24}+(?:(?:BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY"""
+    rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)"
+)
+_KEY_LINE_IN_JSON = compile_pattern(r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"')
+_FRAGMENTS = {b"texts": b"text", b"text": b"text", b"args": b"tool", b"argumentsDelta": b"tool"}
+
+
+@dataclass(slots=True)
+class Passage:
+    """One text, and the fields that hold its pieces: each a scalar, or a list of texts."""
+
+    holders: list[Field]
+    text: bytes
+    findings: list[Finding]
+    separator: bytes = b""
+
+    @classmethod
+    def joining(cls, holders: list[Field], separator: bytes) -> "Passage":
+        pieces: list[bytes] = []
+        for holder in holders:
+            pieces += [holder.value] if isinstance(holder.value, bytes) else holder.texts()
+        return cls(holders, separator.join(pieces), [], separator)
+
+    def pieces(self) -> list[tuple[Field, bytes]]:
+        fields = (f for holder in self.holders for f in holder.children() or [holder])
+        return [(field, field.value) for field in fields if isinstance(field.value, bytes)]
+
+
+def has_key_line(document: bytes) -> bool:
+    return _KEY_LINE_IN_JSON.search(document) is not None
+
+
+def stream_passages(stream: Field) -> Iterator[Passage]:
+    """What a model streamed, block by block. Blocks may interleave, in runs or single deltas."""
+    blocks: defaultdict[tuple[object, bytes], list[Field]] = defaultdict(list)
+    for entry in stream.children():
+        members = entry.members()
+        if b"chunk" in members:
+            members = members[b"chunk"].members()
+        index = members[b"index"].value if b"index" in members else None
+        kind = members[b"type"].value if b"type" in members else None
+        for key, usual in _FRAGMENTS.items():
+            if key in members:
+                reasoning = isinstance(kind, bytes) and kind.startswith(b"reasoning")
+                blocks[index, b"reasoning" if reasoning else usual].append(members[key])
+    return (Passage.joining(holders, b"") for holders in blocks.values())
+
+
+def column_of(line: Field) -> tuple[Field, bytes | None] | None:
+    """The list that a line is in, and the key under which each element has its line, if any."""
+    rows = line.parent
+    if rows and line.key is not None:
+        rows = rows.parent
+    return (rows, line.key) if rows and rows.is_list else None
+
+
+def column_passage(rows: Field, key: bytes | None) -> Passage:
+    if key is None:
+        return Passage.joining([rows], b"\n")
+    lines = (row.members().get(key) for row in rows.children())
+    return Passage.joining([line for line in lines if line], b"\n")

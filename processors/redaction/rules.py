@@ -1,0 +1,148 @@
+"""A block's rules, compiled: what to find, where each rule applies, and what it does."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from seamgate.processors.context import Context
+from seamgate.processors.redaction.config import Action, RedactionConfig, RuleConfig
+from seamgate.processors.redaction.detect.detector import Detector
+from seamgate.processors.redaction.detect.finding import Finding
+from seamgate.processors.redaction.detect.names import BUILT_IN, CATALOGUE, KNOWN_VALUE
+from seamgate.processors.redaction.marker import MARKERS, OPENING, hashed, masked
+from seamgate.processors.spans import AllowList, Edit, edited, merge, outside
+
+IDENTITY = "identity"
+METADATA_ONLY = "metadata_only"
+
+
+def known_values(config: RedactionConfig) -> list[str]:
+    values = [value.get_secret_value() for value in config.known_values]
+    values += [os.environ.get(name, "") for name in config.known_env]
+    # A value that comes from a file ends in a newline, which it lacks everywhere else.
+    return [value.strip() for value in values if value.strip()]
+
+
+def build_detector(
+    config: RedactionConfig, known: Iterable[str] = (), cache_directory: Path | None = None
+) -> Detector:
+    unused = set() if config.builtin else BUILT_IN.keys() - config.borrowed - {KNOWN_VALUE}
+    return Detector(
+        disabled=frozenset({*config.disable, *unused}),
+        enabled=config.borrowed,
+        patterns={name: rule.pattern for name, rule in config.rules.items() if rule.pattern},
+        known=known,
+        cache_directory=cache_directory,
+    )
+
+
+def _globs(patterns: Iterable[str], ending: str = "") -> re.Pattern[str]:
+    choices = (".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns)
+    return re.compile(f"(?:{'|'.join(choices) or '.*'}){ending}", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    name: str
+    action: Action
+    whole: bool
+    fields: tuple[str, ...]
+    _events: re.Pattern[str]
+    _paths: re.Pattern[str]
+
+    @classmethod
+    def of(cls, name: str, config: RuleConfig) -> "Rule":
+        fields = config.fields or (("body",) if config.whole else ())
+        events, paths = _globs(config.events), _globs(fields, r"(?:\..*)?")
+        return cls(name, config.action, config.whole, fields, events, paths)
+
+    def concerns(self, event_type: str) -> bool:
+        return self._events.fullmatch(event_type) is not None
+
+    def covers(self, path: str) -> bool:
+        return self._paths.fullmatch(path) is not None
+
+    def may_cover_below(self, path: str) -> bool:
+        below = f"{path}." if path else ""
+        for pattern in self.fields:
+            head, star, _ = pattern.partition("*")
+            if head.startswith(below) or (star and below.startswith(head)):
+                return True
+        return False
+
+
+class Rules:
+    def __init__(self, config: RedactionConfig, context: Context) -> None:
+        self.known = sorted({*known_values(config), *context.known_secrets})
+        self.detector = build_detector(config, self.known, context.cache_directory)
+        self.metadata_only = config.preset == METADATA_ONLY
+        self.hashed_keys = {key.encode() for key in context.hashed_keys}
+        self.by_event = any(rule.events for rule in config.rules.values())
+        self.by_field = any(rule.pattern or rule.fields for rule in config.rules.values())
+        """Whether scanning an event's JSON as one text could differ from scanning its fields."""
+        self.kinds: dict[str, str] = {rule.name: rule.kind for rule in self.detector.rules}
+
+        self._allowed = AllowList(config.allow)
+        self._key = context.hash_key
+        if config.hash_key:
+            self._key = config.hash_key.get_secret_value().encode()
+        self._tuned = {name: Rule.of(name, rule) for name, rule in config.rules.items()}
+        # What is said of the catalogue holds for each of its rules that has no entry of its own.
+        for name, kind in self.kinds.items():
+            if kind == CATALOGUE and CATALOGUE in config.rules:
+                self._tuned.setdefault(name, self._tuned[CATALOGUE])
+        tuned = {name: config.rules[rule.name] for name, rule in self._tuned.items()}
+        self._default = Rule.of("", RuleConfig())
+        self._whole = [self._tuned[name] for name, rule in tuned.items() if rule.whole]
+        self._names = {name.encode() for name in (*self.kinds, *tuned, IDENTITY, METADATA_ONLY)}
+        # Other rules find their text wherever it stands, or find nothing secret.
+        self.echoing = {n for n, kind in self.kinds.items() if kind not in ("personal", "known")}
+        self.echoing -= {n for n, r in tuned.items() if r.pattern and "<secret>" not in r.pattern}
+        self._contextual = self.echoing | {
+            name
+            for name, rule in tuned.items()
+            if rule.events or rule.fields or rule.action in (Action.REMOVE, Action.WITHHOLD)
+        }
+
+    def __getitem__(self, name: str) -> Rule:
+        return self._tuned.get(name, self._default)
+
+    def whole(self, event_type: str) -> list[Rule]:
+        return [rule for rule in self._whole if rule.concerns(event_type)]
+
+    def need_context(self, findings: Iterable[Finding]) -> bool:
+        """Whether anything but the text itself bears on what these findings do."""
+        return any(found.rule in self._contextual for found in findings)
+
+    def is_marker(self, text: bytes) -> bool:
+        marker = MARKERS.fullmatch(text)
+        return marker is not None and marker[1] in self._names
+
+    def sift(self, text: bytes, findings: list[Finding]) -> list[Finding]:
+        """The findings, less what is allowed and what an earlier pass has redacted."""
+        findings = self._allowed.sift(text, findings)
+        if findings and OPENING in text:
+            # Only a rule's name makes a marker, or a secret could hide in one.
+            markers = [m.span() for m in MARKERS.finditer(text) if m[1] in self._names]
+            findings = outside(markers, findings)
+        return findings
+
+    def fires(self, name: str, example: str) -> bool:
+        text = example.encode(errors="replace")
+        findings = self.sift(text, self.detector.scan([text]).get(0, []))
+        return any(self[found.rule] is self[name] for found in findings)
+
+    def edits(self, text: bytes, merged: Iterable[Finding], always_hash: bool) -> list[Edit]:
+        return [
+            Edit(start, end, hashed(rule, text[start:end], self._key))
+            if always_hash or self[rule].action is Action.HASH
+            else Edit(start, end, masked(rule))
+            for start, end, rule in merged
+        ]
+
+    def redacted(self, text: bytes, findings: list[Finding]) -> tuple[bytes, Counter[str]]:
+        merged = merge(findings)
+        return edited(text, self.edits(text, merged, False)), Counter(f.rule for f in merged)

@@ -1,0 +1,102 @@
+"""Verdicts on texts and keys, remembered so that what repeats is scanned once."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from seamgate.otlp.text.needles import Needles, few
+from seamgate.processors.landmarks import CONSENTING_SESSION, may_be_event
+from seamgate.processors.memo import Memo
+from seamgate.processors.redaction.detect.finding import Finding
+from seamgate.processors.redaction.passages import KEY_LINE, STREAM, has_key_line
+from seamgate.processors.redaction.rules import Rules
+
+PAIR_VALUE = b"value"
+"""The key that holds the value in `{name: DB_PASSWORD, value: ...}`."""
+
+_TEXT_BYTES, _KEY_BYTES = 8 << 20, 1 << 20
+_FINDING_BYTES = 160
+_JSON_KEY = re.compile(rb'"([^"\\]{1,128}+)"\s?:')
+
+
+class Verdict(NamedTuple):
+    findings: list[Finding]
+    swap: tuple[bytes, dict[str, int]] | None
+    """The redacted text and its counts, unless they depend on where the text stands."""
+    is_key_line: bool = False
+    inside: Needles = ()
+    """If the text is an event in JSON, the way to those of its fields that need a look."""
+
+
+class KeyVerdict(NamedTuple):
+    findings: list[Finding]
+    rule: str | None
+    """The rule by which the key names a secret."""
+
+
+class Hits(NamedTuple):
+    """Everything that is not plainly harmless, out of some keys and texts."""
+
+    keys: Mapping[bytes, KeyVerdict]
+    texts: Mapping[bytes, Verdict]
+
+
+def _weight(verdict: Verdict | KeyVerdict) -> int:
+    swapped = len(verdict.swap[0]) if isinstance(verdict, Verdict) and verdict.swap else 0
+    return swapped + _FINDING_BYTES * (len(verdict.findings) + 3)
+
+
+class Screen:
+    """The verdicts of one set of rules. When the rules learn something, take a new screen."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._cues = {STREAM, PAIR_VALUE, *rules.hashed_keys}
+        self.keys = Memo(self._judge_keys, _weight, _KEY_BYTES)
+        self.texts = Memo(self._judge_texts, _weight, _TEXT_BYTES)
+
+    def hits(self, keys: set[bytes], texts: set[bytes]) -> Hits:
+        return Hits(self.keys.hits(keys), self.texts.hits(texts))
+
+    def findings(self, text: bytes) -> list[Finding]:
+        verdict = self.texts.hits({text}).get(text)
+        return verdict.findings if verdict else []
+
+    def _scan(self, texts: list[bytes]) -> dict[bytes, list[Finding]]:
+        return {
+            texts[index]: standing
+            for index, findings in self._rules.detector.scan(texts).items()
+            if (standing := self._rules.sift(texts[index], findings))
+        }
+
+    def _judge_keys(self, keys: list[bytes]) -> dict[bytes, KeyVerdict]:
+        found = self._scan(keys)
+        return {
+            key: KeyVerdict(found.get(key, []), rule)
+            for key in keys
+            if (rule := self._rules.detector.key_rule(key)) or key in found or key in self._cues
+        }
+
+    def _judge_texts(self, texts: list[bytes]) -> dict[bytes, Verdict]:
+        found = self._scan(texts)
+        lines = set(filter(KEY_LINE.match, texts))
+        events = {t: self._inside(t, found.get(t, [])) for t in filter(may_be_event, texts)}
+        events = {text: needles for text, needles in events.items() if needles != []}
+        verdicts = {}
+        for text in {*found, *lines, *events}:
+            findings = found.get(text, [])
+            if text in lines or text in events or self._rules.need_context(findings):
+                verdicts[text] = Verdict(findings, None, text in lines, events.get(text, ()))
+            else:
+                verdicts[text] = Verdict(findings, self._rules.redacted(text, findings))
+        return verdicts
+
+    def _inside(self, event: bytes, findings: list[Finding]) -> Needles:
+        rules = self._rules
+        if rules.by_field or rules.need_context(findings) or has_key_line(event):
+            return None
+        keys = set(_JSON_KEY.findall(event))
+        if findings and CONSENTING_SESSION in keys:
+            return None
+        hits = self.keys.hits(keys)
+        return few([b'"%b"' % key for key in hits])
