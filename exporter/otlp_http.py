@@ -125,6 +125,11 @@ class OtlpHttpExporter:
 async def _read(response: aiohttp.ClientResponse) -> bytes:
     """As much of the answer as is worth reading. Leaving the rest closes the connection."""
     answer = bytearray()
-    while len(answer) < MAX_ANSWER_BYTES and (piece := await response.content.read(64 << 10)):
-        answer += piece
+    try:
+        while len(answer) < MAX_ANSWER_BYTES and (piece := await response.content.read(64 << 10)):
+            answer += piece
+    except (aiohttp.ClientError, OSError):
+        # A refusal stands whatever became of its body. A success may have been a partial one.
+        if response.status < 300:
+            raise
     return bytes(answer)

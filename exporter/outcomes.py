@@ -78,10 +78,10 @@ def _of_success(said: str, media_type: str, body: bytes, batch: Batch, digest: s
     try:
         if media_type == Encoding.PROTOBUF:
             response.ParseFromString(body)
-        elif media_type == Encoding.JSON and body.strip():
-            json_format.Parse(body, response, ignore_unknown_fields=True)
         elif body.lstrip().startswith(b"<") or ("html" in media_type and b"<" in body):
             return Blocked(f"{said} with a web page: a captive portal, or the wrong endpoint")
+        elif media_type == Encoding.JSON and body.strip():
+            json_format.Parse(body, response, ignore_unknown_fields=True)
     except (DecodeError, json_format.ParseError, ValueError):
         return Failed(f"{said} with a body that is not OTLP")
     rejected: int = getattr(response.partial_success, schema.rejected)

@@ -1,8 +1,10 @@
 """OTLP/gRPC. Messages stay bytes, so that they take the same path as an HTTP body."""
 
 import asyncio
+import math
 import os
 import ssl
+import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -28,7 +30,7 @@ from seamgate.settings.tls import ServerTLS
 from seamgate.settings.tls_context import Pems, Reloading, build_server_context
 
 MAX_ARRIVING = 16
-"""Messages being read at once. The library tells a size only at the end, too late for a budget."""
+TURN_SECONDS = 2.0
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _NEVER = 2**31 - 1
@@ -42,8 +44,7 @@ class GrpcListener:
         self._intake = intake
         self._senders = Senders(config, authenticators)
         self._rejections = Rejections("grpc")
-        self._turns = asyncio.Semaphore(MAX_ARRIVING)
-        self._arriving: dict[asyncio.Timeout, None] = {}
+        self._arrivals = _Arrivals(config.read_timeout)
         self._server = grpc.aio.server(options=list(_options(config).items()))
         for signal, schema in SCHEMAS.items():
             # As a stream, a call is authenticated before any of its message is read.
@@ -91,7 +92,7 @@ class GrpcListener:
         sender = self._sender(context)
         if signal not in self._intake.consumers:
             raise no_pipeline(signal)
-        body = await self._read(context)
+        body = await self._arrivals.read(context)
         sent = Export(signal, Encoding.PROTOBUF, body, sender, "grpc")
         limit = self._config.max_recv_msg_size_mib << 20
         with Share(self._intake.budget) as share:
@@ -107,30 +108,40 @@ class GrpcListener:
             certificate = ssl.PEM_cert_to_DER_cert(pem.decode())
         return self._senders.identify(credentials, certificate)
 
-    async def _read(self, context: Any) -> bytes:
-        if self._turns.locked():
-            self._hurry_the_slowest()
+
+class _Arrivals:
+    """Reads a few messages at a time: the library tells a size too late for the budget."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout or math.inf
+        self._turns = asyncio.Semaphore(MAX_ARRIVING)
+        self._calls = 0
+
+    async def read(self, context: Any) -> bytes:
+        self._calls += 1
         try:
-            async with self._turns, asyncio.timeout(self._config.read_timeout or None) as deadline:
-                self._arriving[deadline] = None
-                try:
-                    body = await context.read()
-                finally:
-                    self._arriving.pop(deadline, None)
-        except TimeoutError:
-            raise too_slow() from None
-        if not isinstance(body, bytes):
+            async with self._turns:
+                message = await self._read_in_time(context)
+        finally:
+            self._calls -= 1
+        if not isinstance(message, bytes):
             # For a message past the limit, the library has already answered RESOURCE_EXHAUSTED.
             raise Rejection(400, "the call's message is missing, cut short or too large")
-        return body
+        return message
 
-    def _hurry_the_slowest(self) -> None:
-        """Stalled calls must not keep the turns from one with a batch to send."""
-        for deadline in self._arriving:
-            if not deadline.expired():
-                deadline.reschedule(asyncio.get_running_loop().time() + 1)
-                del self._arriving[deadline]
-                return
+    async def _read_in_time(self, context: Any) -> object:
+        reading = asyncio.ensure_future(context.read())
+        deadline = time.monotonic() + self._timeout
+        try:
+            while True:
+                await asyncio.wait([reading], timeout=min(TURN_SECONDS, self._timeout))
+                if reading.done():
+                    return reading.result()
+                # A slow call gives way to those that wait for its turn.
+                if self._calls > MAX_ARRIVING or time.monotonic() >= deadline:
+                    raise too_slow()
+        finally:
+            reading.cancel()
 
 
 def _compression(body: bytes) -> str:

@@ -1,0 +1,92 @@
+from contextlib import ExitStack
+
+import pytest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from pytest_httpserver import HTTPServer
+
+from seamgate.exporter.build import open_exporter
+from seamgate.exporter.config import EXPORTER_TYPES
+from seamgate.otlp.batch import Batch, Envelope, Record, Signal
+from seamgate.settings.bearer import BearerConfig
+from tests.support.certificates import Authority
+from tests.support.loop import background_loop
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_proxy(monkeypatch):
+    for name in ("http_proxy", "https_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+
+
+@pytest.fixture(scope="package")
+def run():
+    with background_loop() as run:
+        yield run
+
+
+@pytest.fixture
+def logs():
+    def logs(*bodies):
+        records = [LogRecord(body={"string_value": body}).SerializeToString() for body in bodies]
+        return Batch(Signal.LOGS, [Record(Envelope(b"", b""), data) for data in records])
+
+    return logs
+
+
+@pytest.fixture
+def exporter(run, logs):
+    """Opens an exporter, and gives its `send`."""
+
+    def exporter(kind="otlp_http", *, bearer=None, **keys):
+        authenticators = {}
+        if bearer:
+            keys["auth"] = {"authenticator": "bearertokenauth"}
+            authenticators["bearertokenauth"] = BearerConfig.model_validate(bearer)
+
+        async def open_in_loop():
+            return open_exporter(EXPORTER_TYPES[kind].model_validate(keys), authenticators)
+
+        opened = run(open_in_loop())
+        stack.callback(lambda: run(opened.close()))
+        return lambda batch=None: run(opened.send(batch or logs("one", "two")))
+
+    with ExitStack() as stack:
+        yield exporter
+
+
+class Upstream(HTTPServer):
+    def thread_target(self):
+        # The default of half a second is spent again on every stop.
+        self.server.serve_forever(poll_interval=0.005)
+
+    def answer(self, body=b"", status=200, headers=None, content_type="application/x-protobuf"):
+        self.clear_all_handlers()
+        for signal in Signal:
+            handler = self.expect_request(f"/v1/{signal}", method="POST")
+            handler.respond_with_data(body, status, headers, content_type=content_type)
+
+    @property
+    def requests(self):
+        return [request for request, _ in self.log]
+
+
+@pytest.fixture
+def serve():
+    def serve(ssl_context=None):
+        upstream = stack.enter_context(Upstream("127.0.0.1", 0, ssl_context))
+        upstream.answer()
+        return upstream
+
+    with ExitStack() as stack:
+        yield serve
+
+
+@pytest.fixture
+def upstream(serve):
+    return serve()
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path / "authority")
