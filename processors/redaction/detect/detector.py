@@ -1,30 +1,34 @@
 """Finds secrets and personal data in text."""
 
 import re
+import threading
 from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
-import re2
+import platformdirs
 
 from seamgate.processors.redaction.detect.finding import Finding
-from seamgate.processors.redaction.detect.names import BUILT_IN, KNOWN_VALUE, Rule
+from seamgate.processors.redaction.detect.labels import key_label
+from seamgate.processors.redaction.detect.names import BUILT_IN, CATALOGUE, KNOWN_VALUE, Rule
+from seamgate.processors.redaction.detect.patterns import PatternSet, known_patterns
+from seamgate.processors.redaction.detect.screen import join
+from seamgate.processors.redaction.detect.search import Findings, Search, compile_rules
+from seamgate.processors.redaction.detect.values import is_secret
+from seamgate.processors.redaction.detect.web import without_scheme
+from seamgate.processors.redaction.marker import MARKERS, OPENING
 
 __all__ = ["Detector", "Finding"]
 
-_PATTERNS = {
-    "api-key": r"\bsk-[A-Za-z0-9]{16,}",
-    "github-token": r"\bgh[pousr]_[A-Za-z0-9]{8,}",
-    "aws-access-key": r"\bA[KS]IA[A-Z0-9]{16}",
-    "email": r"\b[\w.+-]+@[\w-]+(?:\.[a-z]+)+",
-    "home-path": r"/(?:home|Users)/(?P<secret>[\w.-]+)",
-    "password": r"(?i)password=(?P<secret>[^\s\[$\"\\][^\s\"\\]*)",
-}
+# Of two rules with one span, the one that says more about it comes first.
+_KINDS = ("custom", "private-key", "token", "catalogue", "credential", "known", "personal")
 
 
 class Detector:
-    """A set of rules, compiled once and safe to share between threads."""
+    """A choice of rules, safe to share between threads.
 
-    version = "0"
+    Raises ValueError, naming the rule, for an unknown name or a bad pattern.
+    """
 
     def __init__(
         self,
@@ -36,39 +40,81 @@ class Detector:
         cache_directory: Path | None = None,
     ) -> None:
         patterns = patterns or {}
-        if unknown := (disabled | enabled) - BUILT_IN.keys() - patterns.keys():
-            raise ValueError(f"there is no rule named {min(unknown)!r}")
-        self.rules = [*BUILT_IN.values(), *(Rule(n, "custom", p) for n, p in patterns.items())]
-        self._patterns = {}
-        for name, pattern in {**_PATTERNS, **patterns}.items():
-            try:
-                if name not in disabled:
-                    self._patterns[name] = re2.compile(pattern.encode())
-            except re2.error as error:
-                raise ValueError(f"rule {name!r} has a bad pattern: {error}") from None
-        self._known: frozenset[bytes] = frozenset()
+        self._patterns = [(name, pattern.encode()) for name, pattern in patterns.items()]
+        self._pattern_set = PatternSet(self._patterns)
+        self._known: set[str] = set()
+        self._learning = threading.Lock()
         self.learn(known)
 
-    def learn(self, values: Iterable[str]) -> None:
-        self._known |= {value.encode() for value in values if value}
+        named = disabled | enabled
+        self._compiled = compile_rules(
+            cache_directory or platformdirs.user_cache_path("seamgate"),
+            built_in=bool(BUILT_IN.keys() - disabled - {KNOWN_VALUE, CATALOGUE}),
+            provided=CATALOGUE not in disabled or bool(named - {*BUILT_IN, *patterns}),
+        )
+        self.version = self._compiled.version
+        custom = [Rule(name, "custom", pattern) for name, pattern in patterns.items()]
+        self.rules = [*BUILT_IN.values(), *self._compiled.catalogue, *custom]
+        self._ranks = {rule.name: _KINDS.index(rule.kind) for rule in self.rules}
+        if unknown := min(named - self._ranks.keys(), default=None):
+            hint = "".join(
+                f" Did you mean {n!r}?" for n in get_close_matches(unknown, self._ranks, 1)
+            )
+            raise ValueError(f"there is no rule named {unknown!r}.{hint}")
+        off_kind = "catalogue" if CATALOGUE in disabled else None
+        defaults = {rule.name for rule in self.rules if rule.default and rule.kind != off_kind}
+        self.active = (enabled | defaults) - disabled
 
-    def scan(self, texts: Sequence[bytes]) -> dict[int, list[Finding]]:
-        return {index: found for index, text in enumerate(texts) if (found := self.find(text))}
+    def learn(self, values: Iterable[str]) -> None:
+        """Find these literal values too, from now on."""
+        with self._learning:
+            if new := set(values) - self._known:
+                self._known |= new
+                self._pattern_set = PatternSet(self._patterns + known_patterns(self._known))
+
+    def scan(self, texts: Sequence[bytes]) -> Findings:
+        """The findings of each text that has any, by its index: sorted, and maybe overlapping."""
+        return self._report(texts, screened=True)
 
     def find(self, text: bytes) -> list[Finding]:
-        found = [
-            Finding(*match.span(pattern.groupindex.get(b"secret", 0)), name)
-            for name, pattern in self._patterns.items()
-            for match in pattern.finditer(text)
-        ]
-        for value in self._known:
-            found += [Finding(*m.span(), KNOWN_VALUE) for m in re.finditer(re.escape(value), text)]
-        return sorted(finding for finding in found if finding.end > finding.start)
+        """What `scan` must equal: every rule tried on every line. It is far slower."""
+        return self._report([text], screened=False).get(0, [])
 
     def key_rule(self, key: bytes) -> str | None:
-        if key.lower().endswith((b"password", "密码".encode())):
-            return "password"
-        return "secret" if re.search(rb"(?i)(secret|api.?key|token)$", key) else None
+        """The rule under which a map key or an attribute name marks its value as a credential."""
+        label = key_label(key)
+        return label.rule if label and label.rule in self.active else None
 
     def is_secret_value(self, key: bytes, value: bytes) -> bool:
-        return bool(value) and not value.startswith((b"$", b"<", b"[REDACTED:"))
+        """Whether the value of such a key is a credential, and not a stand-in for one."""
+        label = key_label(key)
+        return label is not None and is_secret(without_scheme(self._blank(value).strip()), label)
+
+    def _report(self, texts: Sequence[bytes], *, screened: bool) -> Findings:
+        joined = join(texts)
+        if OPENING in joined:
+            texts = [self._blank(text) if OPENING in text else text for text in texts]
+            joined = join(texts)
+        found = Search(self._compiled, self._pattern_set, self.active, screened).run(texts, joined)
+        return {index: self._in_order(findings) for index, findings in found.items()}
+
+    def _blank(self, text: bytes) -> bytes:
+        """Markers as stars, which read as a mask. One that names no rule could hide a secret."""
+
+        def stars(marker: re.Match[bytes]) -> bytes:
+            return b"*" * len(marker[0]) if marker[1].decode() in self._ranks else marker[0]
+
+        return MARKERS.sub(stars, text)
+
+    def _in_order(self, findings: list[Finding]) -> list[Finding]:
+        """Sorted, and without what a rule found both in the text and in a view of it."""
+        if len(findings) == 1:
+            return findings
+        findings.sort(key=lambda one: (one.start, -one.end, self._ranks[one.rule], one.rule))
+        reached: dict[str, int] = {}
+        kept = []
+        for finding in findings:
+            if finding.end > reached.get(finding.rule, 0):
+                reached[finding.rule] = finding.end
+                kept.append(finding)
+        return kept

@@ -1,5 +1,7 @@
-"""What a rule reports."""
+"""What a rule reports, and how a rule is put to work."""
 
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 
@@ -9,3 +11,49 @@ class Finding(NamedTuple):
     start: int
     end: int
     rule: str
+
+
+Finder = Callable[[bytes, int, int], Iterable[Finding]]
+
+
+class Matcher(NamedTuple):
+    """A close look at one line, and the cues that make it worth taking.
+
+    `find(text, start, end)` reports what begins on that line, and may read around it. Wherever
+    it would report anything, one of the `cues` must match and end on that line or at its line
+    break. Cues are Hyperscan patterns, and see a line break before and after every text. With
+    `whole`, the text takes the place of the line.
+    """
+
+    cues: tuple[str, ...]
+    find: Finder
+    rule: str | None = None
+    """The one rule that it reports, if so, which lets it rest while that rule is off."""
+    whole: bool = False
+
+
+def regex(pattern: str, flags: int = 0) -> re.Pattern[bytes]:
+    """Compile a pattern for UTF-8 bytes. Outside ASCII, use alternatives and not classes."""
+    return re.compile(pattern.encode(), flags | re.MULTILINE)
+
+
+def by_pattern(
+    rule: str,
+    cue: str,
+    pattern: str,
+    accept: Callable[[re.Match[bytes]], object] = bool,
+) -> Matcher:
+    """Report the last group that took part in each accepted match, or else all of the match."""
+    compiled = regex(pattern)
+
+    def find(text: bytes, start: int, end: int) -> Iterator[Finding]:
+        for match in compiled.finditer(text, start, end):
+            if accept(match):
+                yield Finding(*match.span(match.lastindex or 0), rule)
+
+    return Matcher((cue,), find, rule)
+
+
+def before(text: bytes, position: int, reach: int) -> bytes:
+    """What precedes a position on its line, up to `reach` bytes of it."""
+    return text[max(position - reach, 0) : position].rpartition(b"\n")[2]

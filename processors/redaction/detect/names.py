@@ -15,6 +15,7 @@ class Rule(NamedTuple):
 
 
 KNOWN_VALUE = "known-value"
+DEEP_ENCODING = "deep-encoding"
 
 # Disabling this name turns off every rule of the provider catalogue.
 CATALOGUE = "catalogue"
@@ -37,6 +38,7 @@ _RULES = (
     Rule("webhook-url", "token", "The secret part of chat webhook URLs"),
     Rule("auth-header", "credential", "Bearer, Basic and other Authorization credentials"),
     Rule("cookie", "credential", "Session and other opaque values in cookie headers"),
+    Rule(DEEP_ENCODING, "credential", "Text under more than ten layers of encoding, unread"),
     Rule("password", "credential", "Passwords, known by a label, flag, command or file format"),
     Rule("secret", "credential", "Keys, tokens and secrets, known by their label"),
     Rule("signed-url", "credential", "Signatures and keys in URL queries"),

@@ -1,0 +1,1 @@
+"""A generated, model-labelled corpus that measures detection: `python -m bench.corpus`."""

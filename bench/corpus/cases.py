@@ -1,0 +1,97 @@
+"""Templates, filled with fresh values and wrapped in the ways that transcripts wrap text.
+
+A template is one line of `secrets.txt` or `lookalikes.txt`, under a `== kind` heading. `‹slot›`
+stands for a value, and `⏎` for a line break.
+"""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from random import Random
+from urllib.parse import quote
+
+from bench.corpus.fills import Pieces, fill
+
+
+@dataclass(frozen=True)
+class Case:
+    kind: str
+    wrapping: str
+    text: bytes
+    secrets: list[tuple[int, int]]
+
+
+def _each(pieces: Pieces, change: Callable[[str], str], head: str = "", tail: str = "") -> Pieces:
+    return [(head, False), *((change(text), secret) for text, secret in pieces), (tail, False)]
+
+
+def _in_json(pieces: Pieces) -> Pieces:
+    return _each(pieces, lambda text: json.dumps(text)[1:-1], '{"text":"ok\\n', '\\nok","n":1}')
+
+
+def _behind(margin: str) -> Callable[[Pieces], Pieces]:
+    return lambda pieces: _each(pieces, lambda text: text.replace("\n", f"\n{margin}"), margin)
+
+
+def _coloured(pieces: Pieces) -> Pieces:
+    def paint(text: str) -> Pieces:
+        return [("\x1b[1;31m", False), (f"{text[:5]}\x1b[0m\x1b[K{text[5:]}", True)]
+
+    return [
+        piece
+        for text, secret in pieces
+        for piece in (paint(text) if secret and len(text) > 5 else [(text, secret)])
+    ] + [("\x1b[0m", False)]
+
+
+def _in_base64(pieces: Pieces) -> Pieces:
+    plain = "# written by setup\n" + "".join(text for text, _ in pieces)
+    return [("data: ", False), (base64.b64encode(plain.encode()).decode(), True)]
+
+
+WRAPPINGS: dict[str, Callable[[Pieces], Pieces]] = {
+    "plain": lambda pieces: pieces,
+    "CRLF": lambda pieces: _each(pieces, lambda text: text.replace("\n", "\r\n"), "ok\r\n", "\r\n"),
+    "line numbers": _behind("12: "),
+    "cat -n": _behind("    12\t"),
+    "diff": _behind("+"),
+    "JSON": _in_json,
+    "JSON twice": lambda pieces: _in_json(_in_json(pieces)),
+    "colour": _coloured,
+    "colour in JSON": lambda pieces: _in_json(_coloured(pieces)),
+    "percent": lambda pieces: _each(pieces, lambda text: quote(text, safe=""), "q=%0A"),
+    "HTML": lambda pieces: _each(pieces, html.escape, "<pre>\n", "\n</pre>"),
+    "base64": _in_base64,
+}
+
+
+def templates(name: str) -> Iterator[tuple[str, str]]:
+    kind = ""
+    for line in Path(__file__).with_name(f"{name}.txt").read_text("utf-8").splitlines():
+        if line.startswith("== "):
+            kind = line[3:]
+        else:
+            yield kind, line.replace("⏎", "\n")
+
+
+def cases(name: str, seed: int) -> Iterator[Case]:
+    """Each template of `secrets` or `lookalikes` in each wrapping."""
+    rng = Random(seed)
+    for kind, template in templates(name):
+        for wrapping, wrap in WRAPPINGS.items():
+            pieces: Pieces = []
+            for number, part in enumerate(re.split("‹(.*?)›", template)):
+                pieces += fill(part, rng) if number % 2 else [(part, False)]
+            wrapped = [(text.encode(), secret) for text, secret in wrap(pieces)]
+            ends = accumulate(len(text) for text, _ in wrapped)
+            spans = [
+                (end - len(text), end)
+                for (text, secret), end in zip(wrapped, ends, strict=True)
+                if secret
+            ]
+            yield Case(kind, wrapping, b"".join(text for text, _ in wrapped), spans)

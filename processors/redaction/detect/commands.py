@@ -1,0 +1,97 @@
+"""Passwords that common tools take by a short flag or by position."""
+
+from collections.abc import Iterator
+
+from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
+from seamgate.processors.redaction.detect.values import is_secret, read_value
+
+_WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'|;&-][^\s"'|;&]*+)"""
+# Arguments are apart by spaces, by a continued line, or as the items of a list.
+_GAP = r"""(?:(?:[ \t]|\\\r?\n)++|["'], ?["'](?=-)|["'], ?)"""
+_USER = r"""["']?[^\s:"']{0,100}+"""
+
+
+def _flag(letters: str) -> str:
+    return rf"{_GAP}-(?:{letters})(?:{_GAP}|=)?"
+
+
+def _after(verbs: str, skipped: int) -> str:
+    return rf"(?<![^ ])(?:{verbs})(?: +-\S++)*+(?: +{_WORD}){{{skipped}}} +"
+
+
+# Tools, and what comes just before the password in their arguments.
+_TOOLS = {
+    r"mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar": rf"""{_GAP}-p(?!["'],)|{_after("password", 0)}""",
+    r"sshpass|mongo\w*|(?:docker|podman|az|oc|cf|buildah|skopeo|nerdctl|oras|registry) login"
+    r"|cqlsh|twine|rabbitmqadmin|influx|cypher-shell|clickhouse-client|useradd": _flag("p"),
+    r"(?:redis|valkey|keydb)-(?:cli|benchmark)": f"{_flag('a')}|{_after('(?i:auth)', 0)}",
+    r"sqlcmd|bcp|osql|mosquitto_[ps]ub|ipmitool|(?:un)?zip": _flag("P"),
+    r"ldap(?:search|add|modify|delete|whoami|passwd)|add-(?:generic|internet)-password": _flag("w"),
+    "ssh-keygen": _flag("N|P"),
+    "openssl": rf"""{_flag("k|K")}(?<![kK])|["']?\bpass:""",
+    "curl|etcdctl": rf"{_GAP}(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user)(?:{_GAP}|=)?{_USER}:",
+    "https?|xh": rf"{_GAP}(?:-a|--auth)(?:{_GAP}|=){_USER}:",
+    "smbclient|rpcclient|smbmap": rf"""{_flag("U")}["']?[^\s%"']{{1,100}}+%""",
+    "lftp": rf"""{_flag("u")}["']?[^\s,"']{{1,100}}+,""",
+    "sqlplus|expdp|impdp|rman": r"\A(?: +-\w+)* +\w++/",
+    "htpasswd": r"\A(?= -\w*b)(?: +-\w+)++(?: +[^\s|;&>]++){1,2} +(?=[^\s|;&>])",
+    "rabbitmqctl": _after("add_user|change_password|authenticate_user", 1),
+    "mosquitto_passwd": _after("-b", 2),
+    "mc alias set": rf"\A(?: +{_WORD}){{3}} +",
+    "net user": rf"\A +{_WORD} +(?!/)",
+    "net use": r" /user:\S++ +(?!/)",
+    "vault (?:login|operator unseal)|ngrok (?:config add-)?authtoken": r"\A +(?![\w-]+=)",
+    "gh secret set": _flag("b|-body"),
+    "ConvertTo-SecureString": r"\A(?: +-(?:String|AsPlainText|Force))* +",
+    "nmcli": _after(r"password|[\w-]+\.psk", 0),
+    "wpa_passphrase": rf"\A +{_WORD} +",
+}
+_TOOL = regex(rf"(?<![\w-])(?:{'|'.join(f'({tool})' for tool in _TOOLS)})(?:\.exe)?(?=[ \"'])")
+_BEFORE_PASSWORD = [regex(pattern) for pattern in _TOOLS.values()]
+# A command ends with its line or at the next one, and sshpass's own arguments end at ssh.
+_ARGUMENTS = regex(
+    r"(?:[^\n\\|;& ]++|\\\r?\n|\\(?!n)|[|;&](?![ |&])| (?!ssh |scp |sftp |rsync ))*+"
+)
+_PORT = regex(r"[\d.]+:\d+\Z|\d{1,5}\Z")
+_REACH = 1000
+
+
+def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    tools = list(_TOOL.finditer(text, start, end))
+    for number, tool in enumerate(tools):
+        # A tool's name can be an argument too, as in `mysql -h mysql -u mysql`.
+        if number > 3 and tool.start() - tools[number - 4].start() < 40:
+            continue
+        window = text[tool.end() : tool.end() + _REACH]
+        length = _ARGUMENTS.match(window).end()  # type: ignore[union-attr]
+        for flag in _BEFORE_PASSWORD[(tool.lastindex or 0) - 1].finditer(window, 0, length):
+            at = tool.end() + flag.end()
+            if not (value := read_value(text, at, at + _REACH)):
+                continue
+            password = text[value.start : value.end]
+            if tool[0].startswith((b"sqlplus", b"expdp", b"impdp", b"rman")):
+                password = password.rpartition(b"@")[0] or password
+            if not password.startswith(b"-") and not _PORT.match(password) and is_secret(password):
+                yield Finding(value.start, value.start + len(password), "password")
+
+
+_READER = r"(?:sudo (?:-\w+ )*-\w*S|[^|\n]{0,120}--(?:password-stdin|stdin|with-token)|kinit)"
+_ECHO = r"(?:echo|printf)(?: -\w+| ['\"]%s(?:\\n)?['\"])? +"
+
+MATCHERS = (
+    Matcher(
+        (
+            rf"[^\w-](?:{'|'.join(tool for tool in _TOOLS if tool != 'https?|xh')})(?:\.exe)?(?: |[\"'], ?[\"'])",
+            r"[^\w-](?:https?|xh)(?:\.exe)?[ \"'](?:[^\n]*(?:-a|--auth)|[^\n]*\\\r?\n)",
+        ),
+        _passwords,
+        "password",
+    ),
+    by_pattern(
+        "password",
+        r"\| ?(?:sudo |chpasswd|kinit)|--(?:password-stdin|stdin|with-token)",
+        rf"""{_ECHO}(?:["']?[\w.-]{{1,40}}:([^\s"'\\]{{1,200}}+)["']? ?\| ?(?:sudo )?chpasswd|"""
+        rf"""(?:"([^"\\]{{1,200}}+)"|'([^'"]{{1,200}}+)'|([^\s"'|\\]{{1,200}}+)) ?\| ?{_READER})""",
+        lambda match: is_secret(match[match.lastindex or 0]),
+    ),
+)

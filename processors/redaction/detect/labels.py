@@ -1,0 +1,133 @@
+"""Which names mark their value as a credential, and how sure each of them is."""
+
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from seamgate.processors.redaction.detect.finding import regex
+from seamgate.processors.redaction.detect.shapes import words
+
+
+class Proof(IntEnum):
+    """How much a value must look like a secret. The weaker its label, the more."""
+
+    NONE = 0
+    """Any literal will do, since people choose words as passwords."""
+    UNUSUAL = 1
+    """No plain word or name: it has digits or symbols, or is random."""
+    RANDOM = 2
+    """Long and random."""
+    NOT_AN_ID = 3
+    """Long and random, and neither a hash nor a UUID."""
+
+
+class Label(NamedTuple):
+    rule: str
+    proof: Proof
+    words: tuple[bytes, ...] = ()
+
+
+FOREIGN_PASSWORD = (
+    "密码|密碼|口令|パスワード|비밀번호|пароль|Пароль|contraseña|senha|kennwort|mot de passe"
+)
+FOREIGN_SECRET = "密钥|秘钥|密鑰|金鑰|私钥|令牌|凭证|凭据|授权码"
+# Every label holds one of these, in lower case. Those of the second kind are common in code.
+STRONG_STEMS = (
+    "pass|pwd|pw|psk|secret|api[ _.-]?key|access[ _.-]?(?:key|token)|masterauth|"
+    f"(?:auth|api|refresh)[_.-]?token|{FOREIGN_PASSWORD}|{FOREIGN_SECRET}"
+)
+WEAK_STEMS = "token|key|auth|cred|salt|pepper|sessid|jsessionid|bearer|[_.]pat|[_.]sk|mnemonic"
+
+_STEM = regex(f"{STRONG_STEMS}|{WEAK_STEMS}")
+_FOREIGN = regex(f"(?:({FOREIGN_PASSWORD})|{FOREIGN_SECRET})(?:明文|值)?\\d*$")
+
+
+def _any(alternatives: str) -> str:
+    return f"(?:{'|'.join(alternatives.split())})"
+
+
+_ACCOUNT = _any(
+    "db database pg my?sql postgres redis mongo rabbit(?:mq)? default smtp e?mail imap s?ftp ssh "
+    "ldap bind proxy admin root user login auth require store key src dest vpn wifi wpa new old "
+    "master app api basic sudo become"
+)
+_ISSUER = _any(
+    "api access secret private priv signing sign encryption encrypt crypto master auth app "
+    "application client consumer account shared preshared subscription license licence service "
+    "admin session hmac aes jwt webhook deploy role functions"
+)
+_NO_CREDENTIAL = _any(
+    "page next prev previous continuation pagination cursor sync resume cancel cancellation "
+    "idempotency pad eos bos unk sep cls mask stop start end special design public pub "
+    "publishable site primary foreign partition sort row cache object s3 hash dedup routing "
+    "index lookup socket host gpg existing pull tls issue project request"
+)
+
+# A name's words, joined by spaces, are matched against these in order.
+_LABELS = tuple(
+    (regex(rf"(?:^| )(?:{pattern})(?= |$)"), rule, proof)
+    for pattern, rule, proof in (
+        (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*pwd|pswd|psk|masterauth", "password", 0),
+        (rf"{_ACCOUNT} ?(?:pass|pw)", "password", 0),
+        (r"pass|pw|passwords", "password", 1),
+        (rf"{_NO_CREDENTIAL} (?:token|key|secret)", "", 0),
+        (r"(?:api|access|secret|signing|encryption|master) ?key|\w*secret(?! access)", "secret", 0),
+        (r"(?:api|access|auth|refresh|bearer) ?token|mnemonic", "secret", 0),
+        (rf"{_ISSUER} ?keys?|\w*apikey|\w*token|secrets|credentials?|creds|auth", "secret", 1),
+        (r"authorization|bearer", "auth-header", 1),
+        (r"jsessionid|phpsessid", "cookie", 1),
+        (r"\w+ (?:key|salt|pat|sk)|pepper|tokens", "secret", 2),
+        (r"key", "secret", 3),
+    )
+)
+# What may follow the label and leave its meaning as it is.
+_VARIANT = regex(
+    r"(?: (?:\d+|v|value|val|str|string|text|plain|plaintext|raw|b|base|hex|data|bytes|new|old|"
+    r"confirm|confirmation|again|prod|production|dev|staging|test|live|local|default|admin|"
+    r"root|primary|secondary|backup|key|secret|token|header))*$"
+)
+# What may follow it and make it the name of something else.
+_ABOUT = regex(
+    r" (?:ids?|names?|files?|filename|path|dir|ur[il]|endpoint|arn|ref|type|kind|len|length|size|"
+    r"count|limit|hash|digest|sha|md|checksum|fingerprint|uuid|guid|version|prefix|pattern|regexp?|"
+    r"chars|alphabet|field|label|hint|prompt|error|message|policy|at|time|expiry|expires|env|"
+    r"algorithm|alg|method|mode|format|provider|user|username|address|usage|stdin)(?= |$)"
+)
+# What may come first and make it a setting or a message about a credential.
+_QUESTION = regex(
+    r"(?:is|has|use|no|min|max|num|show|hide|ask|need|needs|requires|allow|enable|err|error|"
+    r"invalid|missing|wrong|forgot|reset|change|hashed|get|read|load|fetch|label|msg|on) "
+)
+
+
+@lru_cache(maxsize=4096)
+def label_of(name: bytes) -> Label | None:
+    """What a name such as `DB_PASSWORD`, `x-api-key` or `密码` says of its value."""
+    if foreign := _FOREIGN.search(name.lower()):
+        return Label("password" if foreign[1] else "secret", Proof.NONE)
+    parts = tuple(words(name))
+    spaced = b" ".join(parts)
+    for pattern, rule, proof in _LABELS:
+        if not (matches := list(pattern.finditer(spaced))):
+            continue
+        rest = spaced[matches[-1].end() :]
+        if not rule or _ABOUT.search(rest):
+            continue_past = bool(rule) and _STEM.search(_ABOUT.split(rest)[-1])
+            if continue_past:
+                continue
+            return None
+        if parts[-1] == b"pass" and name.isupper() and len(parts) > 1:
+            proof = Proof.NONE
+        if not _VARIANT.match(rest) or _QUESTION.match(spaced):
+            proof = min(proof + 1 + (proof > 0), Proof.NOT_AN_ID)
+        return Label(rule, Proof(proof), parts)
+    return None
+
+
+def key_label(key: bytes) -> Label | None:
+    """The same for a structured key, where `key` alone is too common to mean anything."""
+    lowered = key.lower()
+    if lowered.endswith(b"cookie"):
+        return Label("cookie", Proof.UNUSUAL)
+    label = label_of(key) if len(key) <= 120 and _STEM.search(lowered) else None
+    return label if label and label.proof < Proof.NOT_AN_ID else None

@@ -1,0 +1,57 @@
+"""Passwords known by their place in a credential file, a statement or a call."""
+
+import re
+
+from seamgate.processors.redaction.detect.finding import by_pattern
+from seamgate.processors.redaction.detect.labels import Proof
+from seamgate.processors.redaction.detect.values import is_secret
+
+_LITERAL = r"""(?:'((?:[^'"\\]|\\.|''){1,200}+)'|"((?:[^"\\]|\\.){1,200}+)")"""
+_ARGUMENT = r"""(?:'[^']{0,200}+'|"[^"]{0,200}+"|[\w.]{1,60}+)"""
+_IDENTIFIED = r"(?i:identified (?:with \w+ )?(?:by|as) (?:password )?|password for \S+ ?= ?)"
+_SIGN_IN = (
+    r"(?:(?:Basic|Digest|Proxy)Auth\w*|Credentials?|PasswordAuthentication|AuthenticationToken|"
+    r"\.(?:login|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|auth ?[=:] ?)[(\[]"
+)
+_CONNECT = r"(?:getConnection|new PDO|mysqli?(?:_connect)?|PlainAuth)\("
+_CRYPT = r"(?:\$(?:[156y7]|2[abxy]|apr1|gy|argon2i?d?)\$|\{S?SHA\})"
+
+
+def _is_password(match: re.Match[bytes]) -> bool:
+    return is_secret(match[match.lastindex or 0])
+
+
+MATCHERS = (
+    by_pattern("password", _IDENTIFIED, _IDENTIFIED + _LITERAL, _is_password),
+    by_pattern(
+        "password",
+        "(?i)identified by ",
+        r"(?i:user \S{1,80}+ identified by) ([A-Za-z][\w$#!@]++)(?! ['\"])",
+        _is_password,
+    ),
+    by_pattern(
+        "password",
+        rf"{_SIGN_IN}[^\n,]*, ?[\"']",
+        rf"{_SIGN_IN} ?{_ARGUMENT}, ?{_LITERAL}(?=[)\].])",
+        _is_password,
+    ),
+    by_pattern("password", _CONNECT, rf"{_CONNECT}(?:{_ARGUMENT}, ?){{2}}{_LITERAL}", _is_password),
+    by_pattern(
+        "password",
+        r":(?:\d{4,5}|\*):[\w*-]+:[\w*.@-]+:[^\s]{3}",
+        # .pgpass
+        r"(?<![\w.*-])(?:[A-Za-z*][\w.-]{0,200}+|\d+\.\d+\.\d+\.\d+):(?:\d{4,5}|\*):"
+        r"(?:[A-Za-z][\w-]*+|\*):(?![0-9a-f]{1,4}:)[A-Za-z*][\w.@-]*+:"
+        r"((?:[^\s\"'\\]|\\:){3,}+)(?=\r?$|[\"']|\\n| >)",
+        _is_password,
+    ),
+    # /etc/shadow and .htpasswd
+    by_pattern("password", rf"\w:{_CRYPT}", rf"(?<=\w):({_CRYPT}[\w$./+=,-]{{16,}}+)"),
+    by_pattern(
+        "password",
+        r"(?:AUTH|SETUSER) [^\n]*[^\s]{6}",
+        # Redis
+        r"(?:^|(?<=> ))AUTH (?:\w+ )?([^\s\"'\\]++)(?=\r?$)|SETUSER [^>]{1,80}>([^\s\"'\\]++)",
+        lambda match: is_secret(match[match.lastindex or 0], proof=Proof.UNUSUAL),
+    ),
+)

@@ -1,0 +1,111 @@
+"""Tokens known by their prefix, whole or cut short."""
+
+import re
+from collections.abc import Iterator
+
+from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
+from seamgate.processors.redaction.detect.shapes import is_hex, is_placeholder, is_random, words
+
+_PLAIN = "[A-Za-z0-9]"
+_URL_SAFE = r"[\w-]"
+_DOTTED = r"[\w.-]"
+_BASE64 = r"[\w+/=-]"
+
+# The rule, its prefixes, what follows them, and how little of that still counts as a token.
+_TOKENS = (
+    ("anthropic-key", r"sk-ant-(?:[a-z]{3,5}\d\d-)?", _URL_SAFE, 6),
+    ("api-key", r"sk-(?:(?:proj|svcacct|admin|or-v1|lf|api)-)?", _URL_SAFE, 6),
+    ("aws-access-key", "A[KS]IA", "[A-Z0-9]", 6),
+    ("aws-secret-key", "(?:IQoJb3JpZ2lu|F[wQ]oG?[ZD]XIvYXdz)", _BASE64, 8),
+    ("github-token", "gh[pousr]_", r"\w", 4),
+    ("github-token", "github_pat_", r"\w", 6),
+    ("gitlab-token", "gl(?:pat|dt|rt|ptt|cbt|oas|soat|ft|imt|agent)-", _DOTTED, 6),
+    ("google-key", "(?:AIza|GOCSPX-)", _URL_SAFE, 6),
+    ("google-key", r"ya29\.", _DOTTED, 8),
+    ("google-key", "1//0", _URL_SAFE, 20),
+    ("huggingface-token", "hf_", _PLAIN, 8),
+    ("npm-token", "npm_", _PLAIN, 8),
+    ("pypi-token", "pypi-Ag", _URL_SAFE, 8),
+    ("slack-token", r"(?:xoxe\.)?(?:xox[abcdeoprs]|xapp)-", r"[\w%+/=-]", 6),
+    ("stripe-key", "(?:[sr]k_(?:live|test|prod)_|whsec_)", _PLAIN, 6),
+    ("provider-token", r"(?:SG\.|hv[sbr]\.|dp\.(?:pt|st|sa|ct)\.)", _DOTTED, 12),
+    ("provider-token", "(?:do[opr]_v1_|shp(?:at|ca|pa|ss)_|lin_api_|rubygems_)", _PLAIN, 6),
+    ("provider-token", "(?:gsk_|r8_|pplx-|ntn_|sbp_|LTAI|AKID|AKLT|sk_)", _PLAIN, 12),
+    ("provider-token", "(?:dapi|key-|secret_)", _PLAIN, 32),
+    ("provider-token", "(?:xai-|nvapi-|tvly-|figd_|glsa_|lsv2_[a-z]{2}_|pcsk_)", _URL_SAFE, 12),
+    ("provider-token", "(?:dckr_[po]at_|tskey-[a-z]+-|sb_secret_|sq0(?:atp|csp)-)", _URL_SAFE, 8),
+    ("provider-token", "(?:AGE-SECRET-KEY-1|PMAK-|NRAK-|xkeysib-)", _URL_SAFE, 8),
+    ("provider-token", "(?:ATATT3|sntry[su]_|glc_|ops_eyJ)", _BASE64, 12),
+)
+# A token starts no later than a word does; a colour code's final "m" is not part of the word.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
+# Some tools cut out a token's middle and keep its end.
+_ELIDED = r"(?:(?:\.\.\.|…)[\w-]{3,}+)?"
+_SSH_KEY_TYPE = regex("ecdsa-sha2|ssh-ed25519")
+
+
+def _is_token(body: bytes) -> bool:
+    body = body[:200]
+    if is_placeholder(body) or _SSH_KEY_TYPE.match(body):
+        return False
+    digits = sum(len(part) for part in words(body) if part.isdigit())
+    if len(body) < 12 and not is_hex(body) and (body.islower() or body.isupper()) and not digits:
+        return False
+    return is_random(body) or digits >= 5 or (body.isalnum() and len(body) >= 28 - 4 * digits)
+
+
+def _prefixed(rule: str, prefix: str, alphabet: str, least: int) -> Matcher:
+    pattern = regex(rf"(?={prefix}){_START}{prefix}({alphabet}{{{least},}}+){_ELIDED}")
+
+    def find(text: bytes, start: int, end: int) -> Iterator[Finding]:
+        for match in pattern.finditer(text, start, end):
+            body = match[1].rstrip(b".")
+            is_whole_id = rule == "aws-access-key" and len(body) == 16 and len(set(body)) > 2
+            if is_whole_id or _is_token(body):
+                yield Finding(match.start(), match.start() + len(match[0].rstrip(b".")), rule)
+
+    return Matcher((rf"(?:[^A-Za-z0-9]|\dm){prefix}{alphabet}{{{least}}}",), find, rule)
+
+
+def _is_random(match: re.Match[bytes]) -> bool:
+    secret = match[match.lastindex or 0]
+    return is_random(secret) and not is_placeholder(secret[:200])
+
+
+_AWS_ID = regex("A[KS]IA[A-Z0-9]{16}")
+_AWS_SECRET = regex(r"(?<![A-Za-z0-9+/\\])[A-Za-z0-9+/]{40}(?![A-Za-z0-9+/=])")
+
+
+def _aws_secrets(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    """A secret key has no prefix, and is known by the id beside it."""
+    for key_id in _AWS_ID.finditer(text, start, end):
+        for match in _AWS_SECRET.finditer(text, max(key_id.start() - 120, 0), key_id.end() + 200):
+            if match.start() < key_id.end() + 150 and not is_hex(match[0]) and _is_random(match):
+                yield Finding(*match.span(), "aws-secret-key")
+
+
+_WEBHOOK = (
+    r"(?:hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/|"
+    r"/open-apis/bot/v2/hook/|\.office\.com/webhookb2/|hooks\.zapier\.com/hooks/catch/|"
+    r"/webhook/send\?key=)"
+)
+
+MATCHERS = (
+    *(_prefixed(*token) for token in _TOKENS),
+    by_pattern(
+        "jwt",
+        r"eyJ[\w-]{8}",
+        # A token that was cut short before its first dot is known by how its header starts.
+        rf"(?=eyJ){_START}(?:eyJ[\w-]{{8,1000}}+(?:=*\.[\w-]{{2,}}+|\.(?=\.[\w-]))"
+        rf"(?:=*\.[\w-]++){{0,3}}|eyJ(?:hbGci|0eXAi|raWQi)[\w-]{{3,}}+){_ELIDED}",
+    ),
+    by_pattern(
+        "provider-token",
+        r"\d{8}:AA[\w-]{12}|[MNO][\w-]{23}\.[\w-]{6}\.[\w-]{27}|[\w-]{3}\.[\w-]{6}\.[\w-]{27}",
+        # Telegram's and Discord's bot tokens.
+        r"(?<!\d)\d{8,10}:AA[\w-]{12,}+|(?<![\w-])[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}+",
+        _is_random,
+    ),
+    by_pattern("webhook-url", _WEBHOOK, rf"{_WEBHOOK}([\w/@-]{{12,}}+)", _is_random),
+    Matcher(("A[KS]IA[A-Z0-9]{16}",), _aws_secrets, "aws-secret-key"),
+)

@@ -1,0 +1,139 @@
+"""Credentials in URLs, connection strings and HTTP headers."""
+
+import binascii
+import re
+from collections.abc import Iterator
+
+from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
+from seamgate.processors.redaction.detect.labels import Label, Proof
+from seamgate.processors.redaction.detect.shapes import is_placeholder, is_random
+from seamgate.processors.redaction.detect.values import is_secret
+
+_SECRET = Label("secret", Proof.NONE)
+_IN_URL = r"[^\x00-\x20\"`\\]"
+_HOST = r"(?=[\w\[$%{<(/*-])"
+
+_PORT_THEN_PATH = regex(r"(?:\d{1,5}|\$?\{\w*\}|\$\w+|%[sd]|port|<port>)(?:[/?#,;')\]]|\Z)")
+
+
+def _is_url_password(match: re.Match[bytes]) -> bool:
+    password = match[match.lastindex or 0]
+    return not _PORT_THEN_PATH.match(password + b"@") and not is_placeholder(password[:200])
+
+
+def _is_loose_password(match: re.Match[bytes]) -> bool:
+    return is_secret(match[1], proof=Proof.UNUSUAL)
+
+
+def _is_opaque(match: re.Match[bytes]) -> bool:
+    return is_secret(match[match.lastindex or 0], _SECRET, Proof.RANDOM)
+
+
+def _is_authorization(match: re.Match[bytes]) -> bool:
+    header, scheme, credential = match.groups()
+    if scheme.lower() == b"basic" and _is_user_and_password(credential):
+        return True
+    if header:
+        is_word = credential.isalpha() and len(credential) < 12
+        return not is_word and is_secret(credential, _SECRET)
+    return scheme.lower() == b"bearer" and is_secret(credential, _SECRET, Proof.UNUSUAL)
+
+
+def without_scheme(value: bytes) -> bytes:
+    """A header's value, less the `Bearer` or the like that it starts with."""
+    return _SCHEME.sub(b"", value, 1)
+
+
+def _is_user_and_password(credential: bytes) -> bool:
+    try:
+        return bool(_USER_AND_PASSWORD.match(binascii.a2b_base64(credential + b"==")))
+    except binascii.Error:
+        return False
+
+
+_USER_AND_PASSWORD = regex(r"[!-~]{2,}:[ -~]*\Z")
+
+_COOKIE_HEADER = r"(?i:cookies?[\"']?\]?(?: ?[:=,] ?| )\[?[\"'`]?|\s-b [\"']?)[\w.%$\[\]-]+="
+_COOKIES = regex(rf"{_COOKIE_HEADER[: _COOKIE_HEADER.rindex(')') + 1]}(?=[\w.%$\[\]-]{{1,80}}=)")
+_COOKIE = regex(
+    r"([\w.%$\[\]-]{1,80})(?:=(?:\"(?=[\w+/=%.:|-]+\"))?([^\x00-\x20;,\"'`\\\xe2-\xef]*+))?(?:\"?; ?)?"
+)
+_SESSION_COOKIE = regex(r"(?i)sess|sid|auth|token|jwt|[cx]srf|login|remember|secret|key|pass")
+_COOKIE_ATTRIBUTES = frozenset((b"path", b"domain", b"expires", b"max-age", b"samesite"))
+
+
+def _is_cookie_secret(name: bytes, value: bytes) -> bool:
+    if name.lower() in _COOKIE_ATTRIBUTES:
+        return False
+    if _SESSION_COOKIE.search(name):
+        return is_secret(value, _SECRET)
+    return len(value) >= 12 and is_random(value) and not is_placeholder(value[:200])
+
+
+def _cookies(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    while header := _COOKIES.search(text, start, end):
+        start = header.end()
+        while cookie := _COOKIE.match(text, start, end):
+            start = cookie.end()
+            if cookie[2] and _is_cookie_secret(cookie[1], cookie[2]):
+                yield Finding(*cookie.span(2), "cookie")
+
+
+_SCHEMES = "(?i:bearer|basic|token|api-?key|key|bot|negotiate|ntlm|oauth|ssws|splunk|dpop|jwt)"
+_SCHEME = regex(rf"\A{_SCHEMES} +")
+_SIGNATURE = (
+    r"(?:[?&;](?i:sig|sign|[\w-]{0,12}signature|hmac|x-(?:amz|goog|oss)-credential|code|key|"
+    r"ticket|appid|ak|sk)=|[ ,](?:oauth_s|S)ignature=\"?|, ?response=\")"
+)
+
+MATCHERS = (
+    by_pattern(
+        "url-password",
+        r"://[^\s/:]*:[^\s]+@",
+        # The password ends at the authority's last "@", and may hold any delimiter unescaped.
+        rf"://[^\x00-\x20\"'/:\[\\]{{0,128}}+:((?:(?!://)[^\x00-\x20\"`\\@]){{1,2000}}+"
+        rf"(?:@[^\x00-\x20\"'`\\@/?,]{{0,64}}+(?=@)){{0,8}})@{_HOST}",
+        _is_url_password,
+    ),
+    by_pattern(
+        "url-password",
+        r"://[\w.~-]{16,}:?[\w-]*@",
+        r"://([\w.~-]{16,}+)(?::|:x-oauth-basic)?@",
+        _is_opaque,
+    ),
+    by_pattern(
+        "url-password",
+        r"@(?:tcp|unix)\(|(?:thin|oci):\w+/",
+        # Go's MySQL driver and Oracle's JDBC driver have forms of their own.
+        rf"(?<=\w):([^\x00-\x20\"`\\:]{{1,128}})@(?:tcp|unix)\(|(?:thin|oci):\w+/({_IN_URL}{{1,128}})@",
+        _is_url_password,
+    ),
+    by_pattern(
+        "url-password",
+        r"\w:[^\s:@/]{6,}@[\w-]+[.:]\w",
+        r"(?<![^\s\"'=])(?!mailto|sips?:|npm:|xmpp|acct)[A-Za-z][\w.-]{1,40}+:"
+        r"([^\x00-\x20\"'`\\:@/<]{6,128}+)@[\w.-]{1,100}+:\d{2,5}\b",
+        _is_loose_password,
+    ),
+    by_pattern(
+        "auth-header",
+        rf"(?i)(?:bearer|basic)[ +]+[\w.~+/=|:-]{{6}}|authorization[^\n]{{1,12}}{_SCHEMES}[ +]",
+        rf"(?i:(authorization[\"'`]?\]?[ \t]{{0,3}}[:=, ]>?[ \t]{{0,3}}\[?[bf]?[\"'`]?)|(?=b))"
+        rf"({_SCHEMES})[ +]++((?:[\w~+/=|$!@#%*-]|[.:](?=[\w-])){{6,}}+)(?![({{\[])",
+        _is_authorization,
+    ),
+    Matcher((_COOKIE_HEADER,), _cookies, "cookie"),
+    by_pattern(
+        "cookie",
+        r"\t(?:TRUE|FALSE)\t\d+\t",
+        # A line of a cookie jar, as curl and browsers' exports write it.
+        r"\t(?:TRUE|FALSE)\t\d+\t([^\t]+)\t([^\s\"\\]+)",
+        lambda match: _is_cookie_secret(match[1], match[2]),
+    ),
+    by_pattern(
+        "signed-url",
+        rf"{_SIGNATURE}[\w%+/=.~-]{{12}}",
+        rf"{_SIGNATURE}([\w%+/=.~-]{{12,}}+)",
+        lambda match: is_random(match[1]) and not is_placeholder(match[1][:200]),
+    ),
+)
