@@ -54,12 +54,14 @@ def of_failure(error: Exception) -> Outcome:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         said = f"the proxy answered {_spelled(error.status)}"
         return Unreachable(said) if error.status in _PASSING else Blocked(said)
+    if isinstance(error, aiohttp.InvalidURL):
+        return Blocked("the endpoint's or the proxy's host is not a valid name or address")
     if isinstance(error, TimeoutError):
         return Unreachable("the upstream did not answer in time")
     if isinstance(error, aiohttp.ClientResponseError):
         return Blocked("the upstream's answer is not HTTP/1.1; is the endpoint a gRPC port?")
     cause: BaseException = error
-    while cause.__cause__ and not isinstance(cause.__cause__, TimeoutError):
+    while cause.__cause__:
         cause = cause.__cause__
     if isinstance(cause, ssl.SSLError):
         detail = getattr(cause, "verify_message", None) or getattr(cause, "reason", None)

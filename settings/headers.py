@@ -21,8 +21,10 @@ def header_value(text: str) -> str:
 
 
 def _value(given: object) -> object:
-    # YAML reads a tenant id such as 42 as a number.
-    if isinstance(given, int | float):
+    if isinstance(given, float):
+        raise ValueError("must be quoted, or YAML reads it as a number and may change it")
+    # A tenant id such as 42.
+    if isinstance(given, int):
         return str(given).lower()
     return header_value(given) if isinstance(given, str) else given
 

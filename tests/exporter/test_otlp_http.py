@@ -3,6 +3,7 @@ import hashlib
 import itertools
 import secrets
 import socket
+import sys
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from seamgate.otlp.batch import Batch, Encoding, Signal
 from seamgate.otlp.codec import decode
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.settings.errors import SetupError
+from tests.support.certificates import Authority
 
 TOKEN = secrets.token_hex(16)
 INFLATE = {
@@ -237,6 +239,18 @@ def test_tls_is_verified(exporter, serve, authority):
         {"insecure_skip_verify": True},
     ):
         assert type(exporter(endpoint=upstream.url_for("/"), tls=tls)()) is Delivered
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the store is not a file")
+def test_the_systems_store_is_trusted_unless_a_private_ca_replaces_it(
+    exporter, serve, authority, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", authority.file)
+    url = serve(authority.server_context("127.0.0.1")).url_for("/")
+    private = {"ca_file": Authority(tmp_path / "private").file}
+    choices = ({}, private, private | {"include_system_ca_certs_pool": True})
+    outcomes = [type(exporter(endpoint=url, tls=tls)()) for tls in choices]
+    assert outcomes == [Delivered, Blocked, Delivered]
 
 
 def test_a_client_certificate_is_presented(exporter, serve, authority):
