@@ -10,6 +10,7 @@ from seamgate.exporter.url import shown
 from seamgate.otlp.batch import Signal
 from seamgate.processors.gate.config import Mode
 from seamgate.service.config.load import load
+from seamgate.service.config.rehearsal import rehearse
 from seamgate.service.plan import Pipeline, Plan
 
 
@@ -25,9 +26,6 @@ def command(
     It also reads the TLS and token files, but opens no port, writes nothing and sends nothing.
     """
     plan = load(configs, sets=sets, mode=mode, upstream=upstream)
-    # It loads the network libraries, which a configuration with a mistake need not wait for.
-    from seamgate.service.config.rehearsal import rehearse
-
     rehearse(plan)
     report = {
         "mode": plan.gate.mode,

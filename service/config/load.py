@@ -17,7 +17,7 @@ from seamgate.service.config.policy import (
     read_processors,
     read_service,
 )
-from seamgate.service.config.problems import Key, Problems, problem, suggestion
+from seamgate.service.config.problems import MAX_REPORTED, Key, Problems, problem, suggestion
 from seamgate.service.config.resolve import resolve
 from seamgate.service.config.sources import Sources, depth_in, report
 from seamgate.service.config.tree import Tree
@@ -92,7 +92,7 @@ def _is_short(tree: Tree) -> bool:
 
 def _check_top_level(tree: Tree, upstream: str | None) -> None:
     known = (*SECTIONS, *short.KEYS)
-    if unknown := [key for key in tree.root if key not in known][:20]:
+    if unknown := [key for key in tree.root if key not in known][:MAX_REPORTED]:
         raise Problems(*(((k,), f"is not a known key.{suggestion(k, known)}") for k in unknown))
     if _is_short(tree):
         return

@@ -9,6 +9,8 @@ from pydantic_core import ErrorDetails
 Key = tuple[str | int, ...]
 """The way to a value from the top of the configuration."""
 
+MAX_REPORTED = 20
+
 _MAPPING = "must be a mapping of keys to values"
 _LIST = "must be a list"
 CONTAINERS = {
@@ -25,8 +27,9 @@ _CAUSES = {
     "string_type": "must be text. Put it in quotes",
     "path_type": "must be a path",
 }
-_SECRET_KEY = re.compile(r"header|token|secret|passw|sender|auth|known|literal|value|examp|key|pem")
-_PLAIN = re.compile(r"[\w .:/\[\]+-]{0,80}")
+_SECRET_KEY = re.compile(r"(?i)header|token|secret|passw|auth|value|example|allow|key|pem|option")
+_PLAIN = re.compile(r"[\w .:/+…-]{0,80}")
+_URL = re.compile(r"((?:\w+://)?[\w.-]+(?::[0-9]+)?)(/[^@]*)?")
 _TOKEN_LIKE = re.compile(r"(?=[\w+=-]*[0-9])[\w+=-]{16,}|[A-Za-z]{24,}")
 
 
@@ -61,28 +64,29 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {by_case[close[0]]}?" if close else ""
 
 
-def cause_of(error: ErrorDetails, key: Key, known_keys: Iterable[str]) -> str:
-    """Reword one of pydantic's errors."""
+def cause_of(error: ErrorDetails, key: Key, known_keys: Iterable[str], *, written: bool) -> str:
+    """Reword one of pydantic's errors. A value that was not `written` came from a reference."""
     kind = error["type"]
     if kind == "extra_forbidden":
         return "is not a known key." + suggestion(str(key[-1]), known_keys)
     cause = _CAUSES.get(kind) or re.sub(r"^Value error, ", "", error["msg"])
     cause = re.sub(r"^\w+ should", "must", cause)
-    if kind in CONTAINERS or not _may_show(key, error["input"]):
+    may_show = kind not in CONTAINERS and (written or key[-1:] == ("mode",))
+    if not may_show or not (found := _shown(key, error["input"])):
         return cause
     first, stop, advice = cause.rstrip(".").partition(". ")
-    return f"{first} (found {_written(error['input'])}){stop}{advice}"
+    return f"{first} (found {found}){stop}{advice}"
 
 
-def _may_show(key: Key, value: object) -> bool:
-    # The first two parts name a section and a component, such as extensions.bearertokenauth.
-    if any(_SECRET_KEY.search(str(part).lower()) for part in key[2:] or key):
-        return False
-    if isinstance(value, str):
-        plain = _PLAIN.fullmatch(value) and not _TOKEN_LIKE.search(value)
-        return bool(plain)
-    return isinstance(value, int | float) and abs(value) < 1e15
-
-
-def _written(value: object) -> str:
-    return f'"{value}"' if isinstance(value, str) else str(value).lower()
+def _shown(key: Key, value: object) -> str | None:
+    if _SECRET_KEY.search(spell(key)):
+        return None
+    if isinstance(value, int | float):
+        return str(value).lower() if abs(value) < 1e15 else None
+    if not isinstance(value, str):
+        return None
+    if str(key[-1]).endswith(("url", "endpoint")) and value:
+        if not (url := _URL.fullmatch(value)):
+            return None
+        value = url[1] + ("/…" if url[2] else "")
+    return f'"{value}"' if _PLAIN.fullmatch(value) and not _TOKEN_LIKE.search(value) else None

@@ -1,17 +1,17 @@
 """What `run` needs of this machine, tried without opening a port or writing a file."""
 
-import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from seamgate.exporter.build import open_exporter
-from seamgate.exporter.config import ExporterConfig, FileConfig
+from seamgate.exporter.config import ExporterConfig, FileConfig, OtlpHttpConfig
+from seamgate.otlp.batch import Signal
 from seamgate.receiver.senders import Senders
 from seamgate.service.plan import Plan
 from seamgate.settings.errors import SetupError
-from seamgate.settings.tls_context import server_context
+from seamgate.settings.tls_context import Reloading, build_client_context, server_context
 
 
 def rehearse(plan: Plan) -> None:
@@ -27,10 +27,10 @@ def rehearse(plan: Plan) -> None:
             server_context(plan.health.tls)
     for name, route in plan.routes.items():
         with _blaming(f"exporters.{name}"):
-            asyncio.run(_try_exporter(route.exporter, plan))
+            _check_exporter(route.exporter, plan)
     with _blaming("service.telemetry"):
         for push in plan.telemetry.metrics.pushes:
-            asyncio.run(_try_exporter(push.exporter.otlp.exporter(), plan))
+            _check_exporter(push.exporter.otlp.exporter(), plan)
         for path in set(plan.telemetry.logs.output_paths) - {"stderr", "stdout"}:
             _check_file(Path(path).absolute(), create_directory=False)
     with _blaming("extensions.file_storage.directory"):
@@ -47,11 +47,15 @@ def _blaming(key: str) -> Iterator[None]:
         raise SetupError(f"{key}: {error.filename} cannot be used: {error.strerror}.") from None
 
 
-async def _try_exporter(config: ExporterConfig, plan: Plan) -> None:
+def _check_exporter(config: ExporterConfig, plan: Plan) -> None:
     if isinstance(config, FileConfig):
         _check_file(config.path, config.create_directory)
-    else:
-        await open_exporter(config, plan.authenticators).close()
+    elif isinstance(config, OtlpHttpConfig):
+        Reloading(config.tls, partial(build_client_context, config.tls))
+        for url in filter(None, map(config.url, Signal)):
+            config.proxy(url)
+        if config.auth:
+            plan.authenticators[config.auth.authenticator].credentials()
 
 
 def _check_file(path: Path, create_directory: bool) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from seamgate.exporter.config import ExporterConfig, OtlpHttpConfig
 from seamgate.processors.gate.config import GateConfig, Mode
 from seamgate.receiver.config import ReceiverConfig
-from seamgate.service.config.components import check_types
+from seamgate.service.config.components import TYPES, check_types
 from seamgate.service.config.effective import digest, native_form
 from seamgate.service.config.extensions import read_authenticators, read_health, read_storage
 from seamgate.service.config.flow import DEFAULT_BYTES_IN_FLIGHT, MemoryLimiterConfig
@@ -26,7 +26,7 @@ from seamgate.settings.bearer import BearerConfig
 
 def resolve(tree: Tree, gate: GateConfig) -> Plan:
     uploads = gate.mode is not Mode.DISABLED
-    check_types(tree, "receivers", "processors", "connectors", "extensions")
+    check_types(tree, *(section for section in TYPES if uploads or section != "exporters"))
     service = read_service(tree)
     check_names(("service", "extensions"), service.extensions, tree.mapping("extensions"))
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from seamgate.exporter.config import EXPORTER_TYPES, ExporterConfig
-from seamgate.service.config.components import check_types, type_of
+from seamgate.service.config.components import type_of
 from seamgate.service.config.flow import BatchConfig, DeliveryConfig
 from seamgate.service.config.native import ServiceConfig
 from seamgate.service.config.policy import check_names
@@ -22,7 +22,6 @@ class ExporterBlock(NamedTuple):
 def read_exporters(
     tree: Tree, pipelines: Sequence[Pipeline], storage_name: str
 ) -> dict[str, ExporterBlock]:
-    check_types(tree, "exporters")
     shared = list(DeliveryConfig.model_fields)
     blocks = {}
     for name in tree.mapping("exporters"):

@@ -8,10 +8,8 @@ from typing import Any
 
 from seamgate.service.config.document import parse, read_text
 from seamgate.service.config.expansion import Variable
-from seamgate.service.config.problems import Key, Problems, problem, spell
+from seamgate.service.config.problems import MAX_REPORTED, Key, Problems, problem, spell
 from seamgate.settings.errors import SetupError
-
-_MAX_REPORTED = 20
 
 
 class Sources:
@@ -21,7 +19,7 @@ class Sources:
         self._layers: list[tuple[str, dict[str, Any]]] = []
         for config in configs:
             # An inline document may hold a secret, and a URL a password.
-            name = re.sub(r"(?s)^(yaml|https?):.*", r"--config \1:…", config)
+            name = re.sub(r"(?s)^(yaml|https?):.*", r"--config \1:…", config).removeprefix("file:")
             self._add(name, partial(self._read, config), erase=False)
         if upstream is not None:
             self._add("--upstream", lambda: {"exporter": {"url": upstream}})
@@ -61,7 +59,7 @@ class Sources:
 
 
 def report(lines: Iterable[str]) -> SetupError:
-    return SetupError("\n".join(list(dict.fromkeys(lines))[:_MAX_REPORTED]))
+    return SetupError("\n".join(list(dict.fromkeys(lines))[:MAX_REPORTED]))
 
 
 def merge(base: Any, over: Any, *, erase: bool = False) -> Any:

@@ -8,7 +8,14 @@ from pydantic_core import ErrorDetails
 
 from seamgate.service.config.document import MAX_DEPTH, Tagged, parse
 from seamgate.service.config.expansion import Expander
-from seamgate.service.config.problems import CONTAINERS, Key, Problems, cause_of, problem
+from seamgate.service.config.problems import (
+    CONTAINERS,
+    MAX_REPORTED,
+    Key,
+    Problems,
+    cause_of,
+    problem,
+)
 from seamgate.service.config.sources import has
 from seamgate.settings.inert import inert_keys
 
@@ -53,6 +60,7 @@ class Tree:
         as it is, and as YAML where text will not do.
         """
         references: dict[Key, str] = {}
+        unwritten: set[Key] = set()
 
         def expand(value: Any, at: Key) -> Any:
             self.expander.allowance.spend(at, None)
@@ -63,6 +71,8 @@ class Tree:
                 return [expand(item, (*at, index)) for index, item in enumerate(value)]
             if isinstance(value, Tagged):
                 raise problem(at, value.cause)
+            if isinstance(value, str) and "${" in value:
+                unwritten.add(at)
             if (text := self.expander.whole(value, at)) is not None:
                 value = references[at] = text
             return self.expander.text(value, at) if isinstance(value, str) else value
@@ -79,7 +89,12 @@ class Tree:
 
         given = self.mapping(*key)
         given = given if only is None else {name: given[name] for name in only if name in given}
-        block = _validate(model, expand(given, key), key, mend)
+
+        def explain(at: Key, error: ErrorDetails) -> str:
+            known = {*_keys_of(model), *(str(each[0]) for each in skip)}
+            return cause_of(error, at, known, written=at not in unwritten)
+
+        block = _validate(model, expand(given, key), key, mend, explain)
         self.notes += [((*key, *at), f"has no effect: {why}") for at, why in inert_keys(block)]
         return block
 
@@ -96,7 +111,9 @@ class Tree:
                 raise problem(key, value.cause)
             if (text := self.expander.whole(value, key)) is None:
                 return value
-            value = parse(text, key)
+            # Were it taken for an empty block, a blank variable could loosen the gate.
+            if (value := parse(text, key)) is None:
+                raise problem(key, "refers to a variable or file that is empty")
         raise problem(key, "has references that refer to themselves")
 
 
@@ -108,7 +125,11 @@ def _as_yaml(text: str) -> Any:
 
 
 def _validate(
-    model: type[M], given: Any, key: Key, mend: Callable[[Any, Key, ErrorDetails], bool]
+    model: type[M],
+    given: Any,
+    key: Key,
+    mend: Callable[[Any, Key, ErrorDetails], bool],
+    explain: Callable[[Key, ErrorDetails], str],
 ) -> M:
     while True:
         try:
@@ -119,15 +140,13 @@ def _validate(
             raise problem(key, "has a path that starts with ~ and an unknown user") from None
 
         # A union reports once for each of its members. The first says enough.
-        located = {}
-        for error in reversed(errors):
+        located: dict[Key, tuple[Any, ErrorDetails]] = {}
+        for error in errors:
             holder, at = _locate(given, error)
-            located[*key, *at] = holder, error
+            located.setdefault((*key, *at), (holder, error))
         mended = [mend(holder, at, error) for at, (holder, error) in located.items() if holder]
         if not any(mended):
-            known = set(_keys_of(model))
-            found = [(at, cause_of(error, at, known)) for at, (_, error) in located.items()]
-            raise Problems(*_most_specific(found[::-1]))
+            raise Problems(*((at, explain(at, located[at][1])) for at in _most_specific(located)))
 
 
 def _locate(value: Any, error: ErrorDetails) -> tuple[Any, Key]:
@@ -142,9 +161,9 @@ def _locate(value: Any, error: ErrorDetails) -> tuple[Any, Key]:
     return holder, tuple(key)
 
 
-def _most_specific(found: list[tuple[Key, str]]) -> list[tuple[Key, str]]:
-    parents = {key[:depth] for key, _ in found for depth in range(len(key))}
-    return [(key, cause) for key, cause in found if key not in parents]
+def _most_specific(keys: Collection[Key]) -> list[Key]:
+    parents = {key[:depth] for key in keys for depth in range(len(key))}
+    return [key for key in keys if key not in parents][:MAX_REPORTED]
 
 
 def _keys_of(annotation: Any) -> Iterator[str]:
