@@ -96,8 +96,8 @@ def divide(edits: Iterable[Edit], sizes: Sequence[int], gap: int) -> Iterator[tu
 
 def edited(text: bytes, edits: Iterable[Edit]) -> bytes:
     """The text with its edits made. UTF-8 stays UTF-8, and JSON stays JSON."""
-    ordered = sorted(edits, key=_first_and_longest)
-    result = _spliced(text, (_quoted(text, edit) for edit in ordered))
+    ordered = [_quoted(text, edit) for edit in sorted(edits, key=_first_and_longest)]
+    result = _spliced(text, ordered)
     whole = ordered and ordered[0][:2] == (0, len(text))
     if text[:1] in b"{[" and not whole and not is_document(result) and is_document(text):
         return _spliced(text, _within_scalars(text, ordered))
@@ -137,6 +137,6 @@ def _within_scalars(document: bytes, edits: Iterable[Edit]) -> Iterator[Edit]:
         start, end = min(edit.start, cut[0][0]), max(edit.end, cut[-1][1])
         for first, last in _meeting(scalars, edit):
             if document[first] != ord('"'):
-                yield Edit(first, last, b'"%b"' % edit.text)
+                yield Edit(first, last, b'"%b"' % edit.text.strip(b'"'))
             elif max(start, first + 1) < min(end, last - 1):
                 yield Edit(max(start, first + 1), min(end, last - 1), edit.text)

@@ -1,6 +1,7 @@
 """The fields of a JSON document that a text holds. What does not change keeps its spelling."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
@@ -56,6 +57,10 @@ class _Json(Field):
         with suppress(msgspec.ValidationError):
             return list(map(str.encode, _STRINGS.decode(self.data)))
         return super().texts()
+
+    def _haystacks(self) -> Sequence[bytes]:
+        pairs = zip(self._keys, self._parts, strict=False)
+        return [b'"%b":%b' % (key.encode(), part) for key, part in pairs] or self._parts
 
     def _open(self, index: int) -> Field:
         child = _Json(self, self._parts[index])

@@ -66,7 +66,7 @@ class Field(ABC):
         while pending:
             field, needles = pending.pop()
             yield field
-            for index, part in enumerate(field._parts):
+            for index, part in enumerate(field._haystacks() if needles else field._parts):
                 inside = needles and [needle for needle in needles if needle in part]
                 if inside or inside is None:
                     pending.append((field._child(index), inside))
@@ -102,6 +102,10 @@ class Field(ABC):
         for index, child in self._opened.items() if parts else ():
             parts[index] = None if child.removed else child.encode()
         return self._encode(parts)
+
+    def _haystacks(self) -> Sequence[bytes]:
+        """Each part as needles are sought in it, key and all."""
+        return self._parts
 
     def _child(self, index: int) -> "Field":
         if index not in self._opened:

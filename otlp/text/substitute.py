@@ -5,10 +5,13 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
-from seamgate.otlp.text.needles import Needles
+from seamgate.otlp.text.needles import Needles, text_needle
 from seamgate.otlp.text.views import Kind, element_kind, holds_text, shallow
+from seamgate.otlp.wire import field
 
 Swapped = tuple[bytes, tuple[bytes, ...]]
 """A message, and each text that was swapped out of it."""
@@ -21,15 +24,32 @@ class Reserved(Exception):
 
 
 class Substitution:
-    """One set of swaps. It remembers what it did to short attributes, since records repeat them."""
+    """One set of swaps, for one kind of record. Map keys never change."""
 
-    def __init__(self, swaps: Mapping[bytes, bytes], reserved: Collection[bytes]) -> None:
-        self._swaps = swaps
-        self._reserved = reserved
+    def __init__(
+        self, kind: Kind, swaps: Mapping[bytes, bytes], reserved: Collection[bytes]
+    ) -> None:
+        self._kind, self._swaps, self._reserved = kind, swaps, reserved
+        self._attributes = kind.DESCRIPTOR.fields_by_name.get("attributes")
         self._done: defaultdict[Kind, dict[bytes, Swapped]] = defaultdict(dict)
+        self._as_attribute: dict[bytes, tuple[bytes, Swapped]] = {}
 
-    def apply(self, kind: Kind, data: bytes, needles: Needles) -> Swapped:
-        """`needles` must lead to every text to swap that `data` holds. Map keys never change."""
+    def apply(self, record: bytes, needles: Needles) -> Swapped:
+        """`needles` must lead to every text to swap that the record holds."""
+        swapped: tuple[bytes, ...] = ()
+        # Every record of a session repeats some attributes, and those need no opening at all.
+        for needle in needles or ():
+            if known := self._as_attribute.get(needle):
+                attribute, (changed, texts) = known
+                before, found, after = record.rpartition(attribute)
+                if found and _ends_between_fields(before):
+                    record, swapped = before + changed + after, swapped + texts
+        if swapped and not (needles := [n for n in needles or () if n in record]):
+            return record, swapped
+        record, texts = self._open(self._kind, record, needles)
+        return record, swapped + texts
+
+    def _open(self, kind: Kind, data: bytes, needles: Needles) -> Swapped:
         message = shallow(kind).FromString(data)
         swapped = self._visit(message, _places(kind), needles)
         if not swapped:
@@ -40,16 +60,16 @@ class Substitution:
 
     def _visit(self, message: Any, places: Any, needles: Needles) -> tuple[bytes, ...]:
         swapped: tuple[bytes, ...] = ()
-        for field, value in message.ListFields():
-            if field not in places:
+        for place, value in message.ListFields():
+            if place not in places:
                 continue
-            kind, repeated = places[field]
+            kind, repeated = places[place]
             if repeated:
                 swapped += self._visit_list(value, kind, needles)
             elif kind:
                 swapped += self._visit(value, _places(kind), needles)
             elif value in self._swaps:
-                setattr(message, field.name, self._swaps[value])
+                setattr(message, place.name, self._swaps[value])
                 swapped += (value,)
         return swapped
 
@@ -66,11 +86,24 @@ class Substitution:
         if kind is None:
             return (self._swaps[data], (data,)) if data in self._swaps else (data, ())
         if len(data) > _REMEMBERED_SIZE:
-            return self.apply(kind, data, needles)
+            return self._open(kind, data, needles)
         done = self._done[kind]
         if data not in done:
-            done[data] = self.apply(kind, data, needles)
+            changed, texts = done[data] = self._open(kind, data, needles)
+            if texts and kind is KeyValue and self._attributes:
+                number = self._attributes.number
+                framed = field(number, data), (field(number, changed), texts)
+                self._as_attribute.setdefault(text_needle(texts[0]), framed)
         return done[data]
+
+
+def _ends_between_fields(start: bytes) -> bool:
+    """Whether what follows this start of a message is a field of its own, and not inside one."""
+    try:
+        Empty.FromString(start)
+    except DecodeError:
+        return False
+    return True
 
 
 @cache
@@ -78,7 +111,7 @@ def _places(kind: Kind) -> dict[Any, tuple[Kind | None, bool]]:
     """The shallow fields in which a text may stand: what each holds, and whether it is a list."""
     fields = shallow(kind).DESCRIPTOR.fields_by_name
     return {
-        fields[field.name]: (element_kind(field), field.is_repeated)
-        for field in kind.DESCRIPTOR.fields
-        if holds_text(field) and (kind, field.name) != (KeyValue, "key")
+        fields[each.name]: (element_kind(each), each.is_repeated)
+        for each in kind.DESCRIPTOR.fields
+        if holds_text(each) and (kind, each.name) != (KeyValue, "key")
     }

@@ -90,7 +90,7 @@ class _Run:
                 self.redact([record])
             return None
         swaps = {text: verdict.swap[0] for text, verdict in hits.texts.items() if verdict.swap}
-        substitution = Substitution(swaps, self._landmarks.identity_keys)
+        substitution = Substitution(self._schema.record, swaps, self._landmarks.identity_keys)
         for group in groups:
             for record in group.records:
                 try:
@@ -129,16 +129,17 @@ class _Run:
         if len(group.plain) + len(contextual) <= MOST_NEEDLES:
             contextual = contextual and [needle for needle in contextual if needle in data]
             needles = contextual + [needle for needle in group.plain if needle in data]
-        if contextual or wrapping.secrets or rules.metadata_only or rules.whole(record.event_type):
+        if contextual or wrapping.secrets or (rules.selects and rules.opens(record.event_type)):
             wrapping = self._inspect(record, needles, hits, wrapping)
         elif needles != []:
             try:
-                record.data, swapped = swaps.apply(self._schema.record, data, needles)
+                record.data, swapped = swaps.apply(data, needles)
                 add_findings(record, self._count(swapped, hits))
             except Reserved:
                 wrapping = self._inspect(record, needles, hits, wrapping)
         record.envelope = wrapping.envelope
-        add_findings(record, wrapping.counts)
+        if wrapping.counts:
+            add_findings(record, wrapping.counts)
         if wrapping.withhold:
             record.withheld = WITHHELD_BY_RULE
 

@@ -97,6 +97,8 @@ class Rules:
         tuned = {name: config.rules[rule.name] for name, rule in self._tuned.items()}
         self._default = Rule.of("", RuleConfig())
         self._whole = [self._tuned[name] for name, rule in tuned.items() if rule.whole]
+        self.selects = self.metadata_only or bool(self._whole)
+        """Whether a record may change though nothing is found in it."""
         self._names = {name.encode() for name in (*self.kinds, *tuned, IDENTITY, METADATA_ONLY)}
         # Other rules find their text wherever it stands, or find nothing secret.
         self.echoing = {n for n, kind in self.kinds.items() if kind not in ("personal", "known")}
@@ -112,6 +114,9 @@ class Rules:
 
     def whole(self, event_type: str) -> list[Rule]:
         return [rule for rule in self._whole if rule.concerns(event_type)]
+
+    def opens(self, event_type: str) -> bool:
+        return self.metadata_only or bool(self.whole(event_type))
 
     def need_context(self, findings: Iterable[Finding]) -> bool:
         """Whether anything but the text itself bears on what these findings do."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from seamgate.otlp.text.needles import Needles, few
 from seamgate.processors.landmarks import CONSENTING_SESSION, may_be_event
 from seamgate.processors.memo import Memo
+from seamgate.processors.redaction.abridged import Abridged, tool_schemas
 from seamgate.processors.redaction.detect.finding import Finding
 from seamgate.processors.redaction.passages import KEY_LINE, STREAM, has_key_line
 from seamgate.processors.redaction.rules import Rules
@@ -63,6 +64,8 @@ class Screen:
         return verdict.findings if verdict else []
 
     def _scan(self, texts: list[bytes]) -> dict[bytes, list[Finding]]:
+        if not texts:
+            return {}
         return {
             texts[index]: standing
             for index, findings in self._rules.detector.scan(texts).items()
@@ -78,25 +81,39 @@ class Screen:
         }
 
     def _judge_texts(self, texts: list[bytes]) -> dict[bytes, Verdict]:
-        found = self._scan(texts)
+        events = {text: self._abridged(text) for text in filter(may_be_event, texts)}
+        found = self._scan([text for text in texts if text not in events] if events else texts)
+        scanned = self._scan([event.text for event in events.values()])
         lines = set(filter(KEY_LINE.match, texts))
-        events = {t: self._inside(t, found.get(t, [])) for t in filter(may_be_event, texts)}
-        events = {text: needles for text, needles in events.items() if needles != []}
+        inside = {}
+        for text, event in events.items():
+            if findings := scanned.get(event.text):
+                found[text] = event.restore(findings)
+            if (needles := self._inside(event, findings or [])) != []:
+                inside[text] = needles
         verdicts = {}
-        for text in {*found, *lines, *events}:
+        for text in {*found, *lines, *inside}:
             findings = found.get(text, [])
-            if text in lines or text in events or self._rules.need_context(findings):
-                verdicts[text] = Verdict(findings, None, text in lines, events.get(text, ()))
+            if text in lines or text in inside or self._rules.need_context(findings):
+                verdicts[text] = Verdict(findings, None, text in lines, inside.get(text, ()))
             else:
                 verdicts[text] = Verdict(findings, self._rules.redacted(text, findings))
         return verdicts
 
-    def _inside(self, event: bytes, findings: list[Finding]) -> Needles:
+    def _abridged(self, event: bytes) -> Abridged:
+        """The event without its tool schemas, if those are harmless as an event of their own."""
+        if schemas := tool_schemas(event):
+            alone = b'{"data":%b}' % schemas
+            verdict = self.texts.hits({alone}).get(alone, Verdict([], None))
+            if not verdict.findings:
+                return Abridged.without(event, schemas, verdict.inside)
+        return Abridged(event)
+
+    def _inside(self, event: Abridged, findings: list[Finding]) -> Needles:
         rules = self._rules
-        if rules.by_field or rules.need_context(findings) or has_key_line(event):
+        if rules.by_field or rules.need_context(findings) or has_key_line(event.text):
             return None
-        keys = set(_JSON_KEY.findall(event))
-        if findings and CONSENTING_SESSION in keys:
+        keys = set(_JSON_KEY.findall(event.text))
+        if event.needles is None or (findings and CONSENTING_SESSION in keys):
             return None
-        hits = self.keys.hits(keys)
-        return few([b'"%b"' % key for key in hits])
+        return few([*event.needles, *(b'"%b"' % key for key in self.keys.hits(keys))])

@@ -1,0 +1,83 @@
+"""Runs processors on records that are written as plain Python data."""
+
+import json
+from types import SimpleNamespace
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs
+
+from seamgate.otlp.batch import Batch, Envelope, Record, Signal
+from seamgate.processors.chain import Chain, Context
+from seamgate.processors.config import PROCESSOR_TYPES
+from seamgate.processors.python import values
+
+CONTEXT = Context(
+    hash_key=b"this installation's own key",
+    known_secrets=(),
+    identity_keys=frozenset({"session.id", "user.id"}),
+    hashed_keys=frozenset(),
+)
+
+
+def chain(blocks, context=CONTEXT):
+    kinds = {name: PROCESSOR_TYPES[name.partition("/")[0]] for name in blocks}
+    return Chain({name: kinds[name](**block) for name, block in blocks.items()}, context)
+
+
+def seam(context=CONTEXT, **block):
+    return chain({"seam_redaction": block}, context)
+
+
+def envelope(resource=None, scope="harness"):
+    around = ResourceLogs()
+    values.write_map(resource or {}, around.resource.attributes)
+    return Envelope(
+        around.SerializeToString(), ScopeLogs(scope={"name": scope}).SerializeToString()
+    )
+
+
+def log(body=None, attributes=None, *, event="user/message", resource=None, **fields):
+    message = LogRecord(**fields)
+    if body is not None:
+        values.write(body, message.body)
+    values.write_map(attributes or {}, message.attributes)
+    return Record(envelope(resource), message.SerializeToString(), event_type=event)
+
+
+def log_in_json(body, attributes=None, *, event="user/message"):
+    """The same event as later harness releases send it."""
+    content = json.dumps({"type": event, "seq": 3, "time": 17, "data": body}, separators=(",", ":"))
+    return log("session-log", {**(attributes or {}), "content": content}, event=event)
+
+
+def read(record):
+    message = LogRecord.FromString(record.data)
+    attributes = values.read_map(message.attributes)
+    assert len(attributes) == len(message.attributes)
+    body = values.read(message.body)
+    if str(attributes.get("content")).startswith('{"type"'):
+        body = json.loads(attributes["content"]).get("data")
+    resource = ResourceLogs.FromString(record.envelope.resource).resource
+    return SimpleNamespace(
+        body=body,
+        attributes=attributes,
+        resource=values.read_map(resource.attributes),
+        scope=ScopeLogs.FromString(record.envelope.scope).scope.name,
+        message=message,
+        findings=record.findings,
+        withheld=record.withheld,
+    )
+
+
+def run(processors, *records):
+    processors.process(Batch(Signal.LOGS, list(records)))
+    return [read(record) for record in records]
+
+
+def redact(processors, record):
+    """What a record becomes, having checked that a second pass leaves it so."""
+    (result,) = run(processors, record)
+    again = Record(record.envelope, record.data, event_type=record.event_type)
+    if not record.withheld:
+        run(processors, again)
+        assert (again.data, again.envelope, again.findings) == (record.data, record.envelope, None)
+    return result

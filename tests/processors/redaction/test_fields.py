@@ -1,0 +1,158 @@
+"""Secrets are found in every text field of every signal, and nothing else changes."""
+
+import json
+
+import pytest
+from google.protobuf.descriptor import FieldDescriptor
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+
+from seamgate.otlp.batch import Batch, Envelope, Record, Signal
+from seamgate.otlp.signals import SCHEMAS
+from tests.processors.plain import log, redact, run, seam
+from tests.support import secrets
+
+TOKEN = secrets.github_token()
+MASK = "[REDACTED:github-token]"
+IDS = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
+
+
+def filled(kind, text, skip="", depth=0):
+    """Messages that between them set every field, with `text` wherever text can stand."""
+    for field in kind.DESCRIPTOR.fields:
+        if field.message_type and (field.name.startswith(skip or "?") or depth > 6):
+            continue
+        if field.message_type:
+            options = filled(field.message_type._concrete_class, text, skip, depth + 1)
+        elif field.name in IDS:
+            options = [TOKEN.encode()[: IDS[field.name]]]
+        elif field.type == FieldDescriptor.TYPE_STRING:
+            options = [text]
+        else:
+            options = [text.encode() if field.type == FieldDescriptor.TYPE_BYTES else 1]
+        for option in options:
+            yield kind(**{field.name: [option] if field.is_repeated else option})
+
+
+@pytest.mark.parametrize("signal", Signal)
+@pytest.mark.parametrize(
+    ("text", "redacted"),
+    [(f"use {TOKEN}.", f"use {MASK}."), ("/home/alice/x", "/home/[REDACTED:home-path]/x")],
+)
+def test_every_text_field_is_redacted_and_the_rest_arrives_as_sent(default, signal, text, redacted):
+    schema = SCHEMAS[signal]
+
+    def records(text):
+        def each(kind, skip=""):
+            return [message.SerializeToString() for message in filled(kind, text, skip)]
+
+        inner = schema.scope.DESCRIPTOR.fields_by_number[2].name
+        return [
+            *(Record(Envelope(b"", b""), data) for data in each(schema.record)),
+            *(Record(Envelope(data, b""), b"") for data in each(schema.resource, "scope_")),
+            *(Record(Envelope(b"", data), b"") for data in each(schema.scope, inner)),
+        ]
+
+    batch = Batch(signal, records(text))
+    default.process(batch)
+    assert [(r.envelope, r.data, r.withheld) for r in batch.records] == [
+        (r.envelope, r.data, None) for r in records(redacted)
+    ]
+    assert sum(record.findings is not None for record in batch.records) > 50
+
+
+def test_findings_are_counted_by_rule(default):
+    record = log([TOKEN, f"{TOKEN} bob@corp.io"], resource={"owner": "eve@corp.io"})
+    assert redact(default, record).findings == {"github-token": 2, "email": 2}
+
+
+def test_a_harmless_record_keeps_its_very_bytes(default):
+    record = log({"text": "hello", "usage": {"inputTokens": 123456}}, {"event.seq": 4})
+    data = record.data
+    assert redact(default, record).findings is None
+    assert record.data == data
+
+
+def test_keys_that_redaction_makes_equal_stay_apart(default, event):
+    body = {"ann@corp.io": 1, "bob@corp.io": 2, "[REDACTED:email]": 3}
+    result = redact(default, event(body)).body
+    assert sorted(result.values()) == [1, 2, 3]
+    assert sorted(result) == ["[REDACTED:email]", "[REDACTED:email]#2", "[REDACTED:email]#3"]
+
+
+def test_a_secret_key_gives_its_value_away_and_types_survive(default, event):
+    body = {
+        "db": {"password": "correct horse", "user": "app"},
+        "pin": {"password": 48151623},
+        "old": {"password": ["first pass phrase", "second pass phrase"]},
+        "env": [{"name": "DB_PASSWORD", "value": "staple battery"}, {"name": "A", "value": "b"}],
+        "schema": {"password": {"type": "string", "description": "The password"}},
+        "reference": {"password": "${DB_PASSWORD}"},
+    }
+    mask = "[REDACTED:password]"
+    assert redact(default, event(body)).body == body | {
+        "db": {"password": mask, "user": "app"},
+        "pin": {"password": 0},
+        "old": {"password": [mask, mask]},
+        "env": [{"name": "DB_PASSWORD", "value": mask}, {"name": "A", "value": "b"}],
+    }
+
+
+def test_json_in_a_string_stays_json(default):
+    nested = json.dumps({"password": 48151623})
+    arguments = json.dumps({"cards": [int(secrets.card_number())], "inner": nested, "n": 1})
+    assert json.loads(redact(default, log(arguments)).body) == {
+        "cards": ["[REDACTED:card-number]"],
+        "inner": '{"password": "[REDACTED:password]"}',
+        "n": 1,
+    }
+
+
+def test_a_pattern_cannot_break_json_or_a_character():
+    rules = seam(rules={"wide": {"pattern": 'a","b"'}, "byte": {"pattern": r"x\C"}})
+    document, text = redact(rules, log(['{"k":"za","b":"12"}', "x你好"])).body
+    assert json.loads(document) == {"k": "z[REDACTED:wide]", "[REDACTED:wide]": "12"}
+    assert text == "[REDACTED:byte]好"
+
+
+def test_a_secret_is_masked_in_the_other_fields_of_its_record(default, event):
+    body = {"config": 'password = "sw0rd\\fish!"', "echo": "it is sw0rd\\fish!", "sw0rd\\fish!": 1}
+    result = redact(default, event(body, {"note": "sw0rd\\fish!"}))
+    assert "fish" not in repr(result)
+    assert result.body["echo"] == "it is [REDACTED:password]"
+
+
+def test_secrets_cross_between_a_record_and_its_resource_but_not_to_other_records(default):
+    shared = {"host": "tr0ub4dor", "env": "DB_PASSWORD=hunter2x9"}
+    first, second = run(
+        default,
+        log("DB_PASSWORD=tr0ub4dor", resource=shared),
+        log("tr0ub4dor, hunter2x9", resource=shared),
+    )
+    assert first.resource["host"] == "[REDACTED:password]"
+    assert (second.resource["host"], second.body) == ("tr0ub4dor", "tr0ub4dor, [REDACTED:password]")
+
+
+def test_a_password_that_is_a_word_spoils_no_longer_word(default):
+    body = redact(default, log(["DB_PASSWORD=dragon", "dragon, dragonfly"])).body
+    assert body[1] == "[REDACTED:password], dragonfly"
+
+
+def test_hundreds_of_secrets_in_one_record_are_each_masked_elsewhere(default):
+    passwords = [f"pw{secrets.chars(4 + n % 9, seed=n)}7" for n in range(300)]
+    passwords += [passwords[0] + "zz", passwords[0] + "zzz9"]
+    body = ["\n".join(f"DB_PASSWORD={p}" for p in passwords), [*passwords, passwords[0] + "zzz"]]
+    mask = "[REDACTED:password]"
+    assert redact(default, log(body)).body[1] == [mask] * 302 + [f"{mask}z"]
+
+
+def test_an_attribute_spelled_out_inside_a_value_is_not_mistaken_for_one(default):
+    cwd = {"session.cwd": "/home/alice/ws"}
+    spelled = log(attributes=cwd).data
+    _, second = run(default, log("x", cwd), log({"dump": spelled, "after": 1}))
+    assert second.body["after"] == 1
+    assert b"alice" not in second.body["dump"]
+
+
+def test_bytes_stay_bytes(default):
+    result = redact(default, log(b"\xff\x00 " + TOKEN.encode()))
+    assert result.message.body == AnyValue(bytes_value=b"\xff\x00 " + MASK.encode())

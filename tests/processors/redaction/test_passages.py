@@ -1,0 +1,76 @@
+"""Secrets that no single string holds."""
+
+import pytest
+
+from tests.processors.plain import log_in_json, redact
+from tests.support import secrets
+
+TOKEN = secrets.github_token()
+
+
+def pieces(text, size=3):
+    return [text[at : at + size] for at in range(0, len(text), size)]
+
+
+def test_a_token_is_found_across_the_fragments_of_a_stream(default, event):
+    texts = pieces(f"The key is {TOKEN}, see?")
+    body = {"stream": [{"type": "text-chunks", "index": 0, "texts": texts}]}
+    result = redact(default, event(body))
+    after = result.body["stream"][0]["texts"]
+    assert "".join(after) == "The key is [REDACTED:github-token], see?"
+    assert len(after) == len(texts)
+    assert result.findings == {"github-token": 1}
+
+
+def test_runs_and_single_deltas_of_interleaved_blocks_are_read_block_by_block(default, event):
+    call = pieces('{"password":"correct horse"}', 5)
+    stream = [
+        {"type": "reasoning-chunks", "index": 0, "texts": pieces(TOKEN[:12])},
+        {"type": "tool-call-chunks", "index": 1, "args": call[:3]},
+        {"type": "chunk", "chunk": {"type": "reasoning-delta", "index": 0, "text": TOKEN[12:]}},
+        {
+            "type": "chunk",
+            "chunk": {"type": "tool-call-delta", "index": 1, "argumentsDelta": call[3]},
+        },
+        {"type": "tool-call-chunks", "index": 1, "args": call[4:]},
+    ]
+    a, b, c, d, e = redact(default, event({"stream": stream})).body["stream"]
+    assert "".join([*a["texts"], c["chunk"]["text"]]) == "[REDACTED:github-token]"
+    arguments = "".join([*b["args"], d["chunk"]["argumentsDelta"], *e["args"]])
+    assert arguments == '{"password":"[REDACTED:password]"}'
+
+
+def test_a_secret_known_from_another_field_is_masked_across_fragments(default, event):
+    body = {"text": "DB_PASSWORD=tr0ub4dor", "stream": [{"texts": pieces("so tr0ub4dor it is")}]}
+    texts = redact(default, event(body)).body["stream"][0]["texts"]
+    assert "".join(texts) == "so [REDACTED:password] it is"
+
+
+def test_a_fragment_that_ends_inside_an_emoji_hides_nothing(default):
+    body = {"stream": [{"texts": ["\ud83d", "\ude00 ", *pieces(TOKEN)]}]}
+    texts = redact(default, log_in_json(body)).body["stream"][0]["texts"]
+    assert "".join(texts) == "\ufffd\ufffd [REDACTED:github-token]"
+
+
+@pytest.mark.parametrize("kept", [slice(None), slice(None, -1), slice(1, None), slice(1, -1)])
+@pytest.mark.parametrize("row", [lambda n, text: text, lambda n, text: {"number": n, "text": text}])
+def test_a_private_key_with_one_string_for_each_line(default, event, kept, row):
+    key = secrets.private_key().splitlines()
+    lines = ["# deploy key", *key[kept], "", "port: 22"]
+    result = redact(default, event({"lines": [row(n, text) for n, text in enumerate(lines)]}))
+    after = result.body["lines"]
+    assert not any(line[:8] in str(after) or line[-8:] in str(after) for line in key[1:-1])
+    assert (after[0], after[-1]) == (row(0, "# deploy key"), row(len(lines) - 1, "port: 22"))
+    assert len(after) == len(lines)
+
+
+@pytest.mark.parametrize("description", ["Runs a command.", f"Log in with {TOKEN}"])
+def test_repeated_tool_schemas_hide_nothing_in_or_around_them(default, event, description):
+    tools = [{"name": f"tool{n}", "description": description} for n in range(80)]
+    for user in ("alice", "bob"):
+        header = {"system": f"in /home/{user}/ws", "tools": tools, "cwd": f"/home/{user}/ws"}
+        after = redact(default, event({"header": header})).body["header"]
+        home = "/home/[REDACTED:home-path]/ws"
+        assert (after["system"], after["cwd"]) == (f"in {home}", home)
+        expected = description.replace(TOKEN, "[REDACTED:github-token]")
+        assert [tool["description"] for tool in after["tools"]] == [expected] * 80
