@@ -99,10 +99,7 @@ class _Builder:
             case ScalarNode(), "str" | "timestamp" | "value" | "merge":
                 return node.value
             case ScalarNode(), "null" | "bool" | "int" | "float":
-                try:
-                    return self._yaml.constructor.construct_object(node)
-                except (ValueError, LookupError, OverflowError):
-                    return node.value
+                return self._scalar(node)
             case _, "js":
                 name = re.search(r"process\.env\.(\w+)", str(node.value))
                 reference = f"${{env:{name[1] if name else 'NAME'}}}"
@@ -111,6 +108,14 @@ class _Builder:
                     "alone or within other text, and ${env:NAME:-default} to give it a default"
                 )
         return Tagged("has a YAML tag, which is not supported. Quote a value that starts with !")
+
+    def _scalar(self, node: Node) -> Any:
+        """What is too large to be a number, or is none, stays text."""
+        try:
+            value = self._yaml.constructor.construct_object(node)
+        except (ValueError, LookupError, OverflowError):
+            return node.value
+        return node.value if isinstance(value, int) and value.bit_length() > 63 else value
 
     def _mapping(self, node: Node, key: Key) -> dict[str, Any]:
         own: dict[str, Any] = {}

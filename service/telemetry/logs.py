@@ -20,6 +20,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _STANDARD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 log = logging.getLogger(__name__)
+notices = logging.getLogger("seamgate.notice")
+"""For the lines that people and programs rely on. No `level` silences them."""
 
 
 def configure_logs(config: TelemetryConfig) -> None:
@@ -27,8 +29,10 @@ def configure_logs(config: TelemetryConfig) -> None:
     handlers = [_open(path) for path in config.logs.output_paths]
     for handler in handlers:
         handler.setFormatter(_Formatter(config.logs))
-    logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
-    logging.getLogger("seamgate").setLevel(config.logs.level.upper())
+    level = logging.getLevelNamesMapping()[config.logs.level.upper()]
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=handlers, force=True)
+    logging.getLogger("seamgate").setLevel(level)
+    notices.setLevel(logging.INFO)
     logging.captureWarnings(True)
     # Python's own reports of these failures print the exception's message or the call's arguments.
     logging.raiseExceptions = False

@@ -166,6 +166,11 @@ def test_a_broken_or_hostile_file_is_refused_with_its_cause(configs, monkeypatch
     assert cause in message
 
 
+def test_a_number_too_large_to_print_is_refused(configs):
+    message = configs.refusal(SHORT + "  concurrencyLimit: 0x" + "f" * 5000)
+    assert message == "gateway.yaml: exporter.concurrencyLimit must be a whole number."
+
+
 def test_a_legacy_encoding_is_named(configs):
     Path("old.yaml").write_bytes("mode: DISABLED\n# café\n".encode("cp1252"))
     with pytest.raises(SetupError, match=r"old\.yaml is not UTF-8 text on line 2"):
