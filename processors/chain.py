@@ -14,6 +14,7 @@ from seamgate.processors.collector.config import CollectorRedactionConfig
 from seamgate.processors.collector.redactor import CollectorRedactor
 from seamgate.processors.config import ProcessorConfig
 from seamgate.processors.context import Context
+from seamgate.processors.gate.profiles import PROFILES
 from seamgate.processors.protocol import Processor
 from seamgate.processors.python.adapter import PythonProcessor
 from seamgate.processors.python.config import PythonConfig
@@ -53,7 +54,7 @@ class Chain:
     def redact_identity(self, value: str) -> str:
         """What a session's id becomes."""
         keys = self._context.identity_keys
-        key = next((k for k in ("conversation.id", "session.id") if k in keys), "session.id")
+        key = next((p.session for p in PROFILES.values() if p.session in keys), "session.id")
         data = LogRecord(attributes=[KeyValue(key=key, value=AnyValue(string_value=value))])
         record = Record(Envelope(b"", b""), data.SerializeToString())
         self.redact(Batch(Signal.LOGS, [record]))

@@ -1,18 +1,17 @@
 """The fields of a JSON document that a text holds. What does not change keeps its spelling."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
 
+from seamgate.otlp.json.syntax import without_lone_surrogates
 from seamgate.otlp.text.fields import Field
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _STRINGS = msgspec.json.Decoder(list[str])
 _CONSTANTS = {b"true": True, b"false": False, b"null": None}
-_SURROGATE = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
 def open_document(text: bytes, path: str) -> Field | None:
@@ -21,7 +20,7 @@ def open_document(text: bytes, path: str) -> Field | None:
         return None
     # JavaScript writes lone surrogates, as when a fragment ends inside an emoji.
     if b"\\ud" in text or b"\\uD" in text:
-        text = _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], text)
+        text = without_lone_surrogates(text)
     try:
         if not text.isascii():
             text.decode()

@@ -111,14 +111,16 @@ class _Walk:
             notes["ignored"].append(name)
         elif not (is_listed or self._policy.lists(key) or field in self._landmarks):
             self._remove(field)
-            self._counts[UNLISTED_KEY] += 1
-            notes["redacted"].append(name)
+            if field.removed or field.encode() != field.data:
+                self._counts[UNLISTED_KEY] += 1
+                notes["redacted"].append(name)
         elif kind is KeyIs.BLOCKED and (self._is_identity(field) or field not in self._landmarks):
             self._mask_whole(field, name, notes)
         else:
             self._value(field, name, notes, in_body, numbers)
 
     def _remove(self, field: Field) -> None:
+        """Of an event in JSON that may be consent, what makes it so stays."""
         event = open_event(field)
         data = event.members().get(b"data") if event else None
         if event and data and (session := data.members().get(CONSENTING_SESSION)):

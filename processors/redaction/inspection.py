@@ -29,6 +29,8 @@ class Inspection:
         self.counts: Counter[str] = Counter()
         self.secrets: dict[bytes, str] = {}
         self.withhold = False
+        self.unsettled = False
+        """Whether the changes may have laid bare something new."""
 
         self._rules, self._screen, self._landmarks = rules, screen, landmarks
         self._event_type = event_type
@@ -100,7 +102,7 @@ class Inspection:
             siblings = field.parent.members()
             name = siblings.get(b"name") or siblings.get(b"key")
             key = name.value if name else None
-            if isinstance(key, bytes) and (rule := self._rules.detector.key_rule(key)):
+            if isinstance(key, bytes) and (rule := self._rules.key_rule(key)):
                 self._mark_secret(field, key, rule)
 
     def _mark_secret(self, field: Field, key: bytes, rule: str) -> None:
@@ -232,6 +234,7 @@ class Inspection:
             return
         merged = merge(passage.findings)
         self.counts.update(found.rule for found in merged)
+        self.unsettled |= self._rules.may_unsettle(passage.text, merged)
         edits = self._rules.edits(passage.text, merged, self._is_identity(first))
         if alone:
             yield from ((first, edit) for edit in edits)
@@ -252,6 +255,7 @@ class Inspection:
             self._remove(field, removals[0].text.decode())
         else:
             key, counts = self._rules.redacted(field.key, findings)
+            self.unsettled |= self._rules.may_unsettle(field.key, findings)
             field.rename(key)
             self.counts += counts
 
@@ -265,6 +269,7 @@ class Inspection:
     def _remove(self, field: Field, rule: str) -> None:
         if not field.removed:
             field.remove()
+            self.unsettled |= field.parent is not None and field.parent.is_list
             self.counts[rule] += 1
 
     def _is_removed(self, field: Field | None) -> bool:

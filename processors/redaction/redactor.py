@@ -24,6 +24,7 @@ from seamgate.processors.redaction.rules import Rules
 from seamgate.processors.redaction.screen import Hits, Screen
 
 _GROUP_RECORDS, _GROUP_BYTES = 48, 16 << 10
+_PASSES = 6
 _ENVELOPES, _ENVELOPE_BYTES = 128, 4096
 
 
@@ -61,7 +62,12 @@ class Redactor:
 
     def process(self, batch: Batch) -> None:
         run = _Run(self, SCHEMAS[batch.signal], *self._memory)
-        run.redact([record for record in batch.records if record.withheld is None])
+        records = batch.records
+        for _ in range(_PASSES):
+            run.redact([record for record in records if record.withheld is None])
+            records, run.unsettled = run.unsettled, []
+            if not records:
+                break
 
 
 class _Run:
@@ -76,6 +82,7 @@ class _Run:
     ) -> None:
         self._rules, self._landmarks = redactor.rules, redactor.landmarks
         self._schema, self._screen, self._wrappings = schema, screen, wrappings
+        self.unsettled: list[Record] = []
         self._failures = Failures(redactor.name, RULE_ERROR)
         self._counts: dict[tuple[bytes, ...], dict[str, int]] = {}
         self._last: tuple[tuple[Envelope, str], _Wrapping] | None = None
@@ -163,6 +170,8 @@ class _Run:
         add_findings(record, dict(inspection.counts))
         if inspection.withhold:
             record.withheld = WITHHELD_BY_RULE
+        if inspection.unsettled:
+            self.unsettled.append(record)
         around = wrapping.envelope.resource + wrapping.envelope.scope
         if any(secret in around for secret in inspection.secrets):
             return self._rewrap(record, inspection.secrets)
@@ -183,14 +192,23 @@ class _Run:
         return wrapping
 
     def _rewrap(self, record: Record, secrets: Mapping[bytes, str]) -> _Wrapping:
-        inspection = Inspection(self._rules, self._screen, self._landmarks, record.event_type)
-        resource = open_message(self._schema.resource, record.envelope.resource)
-        scope = open_message(self._schema.scope, record.envelope.scope)
-        inspection.examine(resource)
-        inspection.examine(scope)
-        inspection.finish(secrets)
-        envelope = Envelope(resource.encode(), scope.encode())
-        return _Wrapping(envelope, dict(inspection.counts), inspection.secrets, inspection.withhold)
+        wrapping = _Wrapping(record.envelope, {}, {}, False)
+        for _ in range(_PASSES):
+            inspection = Inspection(self._rules, self._screen, self._landmarks, record.event_type)
+            resource = open_message(self._schema.resource, wrapping.envelope.resource)
+            scope = open_message(self._schema.scope, wrapping.envelope.scope)
+            inspection.examine(resource)
+            inspection.examine(scope)
+            inspection.finish(secrets)
+            wrapping = _Wrapping(
+                Envelope(resource.encode(), scope.encode()),
+                summed(wrapping.counts, inspection.counts),
+                wrapping.secrets | inspection.secrets,
+                wrapping.withhold or inspection.withhold,
+            )
+            if not inspection.unsettled:
+                break
+        return wrapping
 
 
 def _neighbours(records: list[Record]) -> Iterator[list[Record]]:

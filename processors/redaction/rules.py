@@ -18,6 +18,10 @@ from seamgate.processors.spans import AllowList, Edit, edited, merge, outside
 IDENTITY = "identity"
 METADATA_ONLY = "metadata_only"
 
+_WORD_GOES_ON = re.compile(rb"[/.+@-]{0,8}\w")
+_IN_A_WORD = re.compile(rb"(?<=[\w/.+@-])")
+_ANOTHER_HOME = re.compile(rb"(?i)[/\\]+(?:home|users)")
+
 
 def known_values(config: RedactionConfig) -> list[str]:
     values = [value.get_secret_value() for value in config.known_values]
@@ -37,6 +41,17 @@ def build_detector(
         known=known,
         cache_directory=cache_directory,
     )
+
+
+def _glued(text: bytes, findings: Iterable[Finding]) -> bool:
+    """Whether a marker would split a word, so that a rule might fire on what is left of it."""
+    for start, end, rule in findings:
+        if rule == "home-path":
+            if _ANOTHER_HOME.match(text, end):
+                return True
+        elif _WORD_GOES_ON.match(text, end) or _IN_A_WORD.match(text, start):
+            return True
+    return False
 
 
 def _globs(patterns: Iterable[str], ending: str = "") -> re.Pattern[str]:
@@ -118,9 +133,17 @@ class Rules:
     def opens(self, event_type: str) -> bool:
         return self.metadata_only or bool(self.whole(event_type))
 
-    def need_context(self, findings: Iterable[Finding]) -> bool:
+    def need_context(self, text: bytes, findings: list[Finding]) -> bool:
         """Whether anything but the text itself bears on what these findings do."""
-        return any(found.rule in self._contextual for found in findings)
+        return any(found.rule in self._contextual for found in findings) or _glued(text, findings)
+
+    def may_unsettle(self, text: bytes, findings: list[Finding]) -> bool:
+        """Whether the text might show a rule something new once these findings are gone."""
+        return any(found.rule in self.echoing for found in findings) or _glued(text, findings)
+
+    def key_rule(self, key: bytes) -> str | None:
+        # A marker in a key names a rule, such as github-token, and says nothing of the value.
+        return self.detector.key_rule(MARKERS.sub(b"", key) if OPENING in key else key)
 
     def is_marker(self, text: bytes) -> bool:
         marker = MARKERS.fullmatch(text)

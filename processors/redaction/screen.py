@@ -77,7 +77,7 @@ class Screen:
         return {
             key: KeyVerdict(found.get(key, []), rule)
             for key in keys
-            if (rule := self._rules.detector.key_rule(key)) or key in found or key in self._cues
+            if (rule := self._rules.key_rule(key)) or key in found or key in self._cues
         }
 
     def _judge_texts(self, texts: list[bytes]) -> dict[bytes, Verdict]:
@@ -94,7 +94,7 @@ class Screen:
         verdicts = {}
         for text in {*found, *lines, *inside}:
             findings = found.get(text, [])
-            if text in lines or text in inside or self._rules.need_context(findings):
+            if text in lines or text in inside or self._rules.need_context(text, findings):
                 verdicts[text] = Verdict(findings, None, text in lines, inside.get(text, ()))
             else:
                 verdicts[text] = Verdict(findings, self._rules.redacted(text, findings))
@@ -111,7 +111,7 @@ class Screen:
 
     def _inside(self, event: Abridged, findings: list[Finding]) -> Needles:
         rules = self._rules
-        if rules.by_field or rules.need_context(findings) or has_key_line(event.text):
+        if rules.by_field or rules.need_context(event.text, findings) or has_key_line(event.text):
             return None
         keys = set(_JSON_KEY.findall(event.text))
         if event.needles is None or (findings and CONSENTING_SESSION in keys):

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import Counter
 from functools import cache
 
 from hypothesis import given, settings
@@ -52,11 +53,14 @@ def walked(processors, record):
     """The record with every field opened, and with nothing remembered or skipped."""
     (redactor,) = processors.redactors
     rules = redactor.rules
-    inspection = Inspection(rules, Screen(rules), redactor.landmarks, record.event_type)
-    root = open_message(LogRecord, record.data)
-    inspection.examine(root)
-    inspection.finish({})
-    return root.encode(), dict(inspection.counts) or None
+    data, counts, unsettled = record.data, Counter(), True
+    while unsettled:
+        inspection = Inspection(rules, Screen(rules), redactor.landmarks, record.event_type)
+        root = open_message(LogRecord, data)
+        inspection.examine(root)
+        inspection.finish({})
+        data, counts, unsettled = root.encode(), counts + inspection.counts, inspection.unsettled
+    return data, dict(counts) or None
 
 
 @settings(max_examples=150)

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from seamgate.cli.main import app
+from seamgate.settings.errors import SetupError
+from tests.support import secrets
+
+TOKEN = secrets.github_token()
+MASK = "[REDACTED:github-token]"
+
+
+def preview(given, *options):
+    return CliRunner().invoke(app, ["preview", "-", *options], input=given)
+
+
+def request(text, event="tool/result"):
+    attributes = [{"key": "event.type", "value": {"stringValue": event}}]
+    record = {"body": {"stringValue": text}, "attributes": attributes}
+    return {"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]}
+
+
+def test_text_is_shown_redacted_with_the_rules_that_fired(tmp_path):
+    file = tmp_path / "notes.txt"
+    file.write_text(f"use {TOKEN}\n[bold]as is[/] :smile:\n", encoding="utf-8-sig", newline="\r\n")
+    result = CliRunner().invoke(app, ["preview", str(file)])
+    assert result.stdout == f"use {MASK}\n[bold]as is[/] :smile:\n"
+    assert result.stderr == "Rules that fired: github-token (1)\n"
+
+
+@pytest.mark.parametrize("colour", [False, True])
+def test_text_cannot_drive_the_terminal(colour, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("TTY_COMPATIBLE", str(int(colour)))
+    shown = preview(f"\x1b]0;x\x07\x9b\u202e\r {TOKEN}").stdout
+    marker = f"\x1b[1;30;43m{MASK}\x1b[0m" if colour else MASK
+    assert shown == rf"\u001b]0;x\u0007\u009b\u202e\u000d {marker}" + "\n"
+
+
+def test_a_request_is_shown_with_the_paths_that_rules_take():
+    assert preview(json.dumps(request(f"a\n{TOKEN}"), indent=2)).stdout.splitlines() == [
+        "- tool/result",
+        "  body: a",
+        f"      {MASK}",
+        "  attributes.event.type: tool/result",
+    ]
+
+
+def test_json_lines_of_any_signal_go_through_the_configured_rules(tmp_path):
+    config = tmp_path / "gateway.yaml"
+    config.write_text("redaction: {rules: {quiet: {whole: true, events: [a/*], action: withhold}}}")
+    span = {"resource_spans": [{"scope_spans": [{"spans": [{"name": TOKEN}]}]}]}
+    lines = "\r\n".join(map(json.dumps, [request("x", "a/b"), request(TOKEN), span]))
+    report = json.loads(preview(lines, "--json", "--config", str(config)).stdout)
+    assert report["findings"] == {"quiet": 1, "github-token": 2}
+    assert report["withheld"] == {"withheld_by_rule": 1}
+    assert report["requests"][2]["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["name"] == MASK
+
+
+def test_a_bad_line_is_named_and_costs_no_other():
+    result = preview("\n".join([json.dumps(request("one")), TOKEN, json.dumps(request("two"))]))
+    assert "body: one" in result.stdout
+    assert "body: two" in result.stdout
+    assert str(result.exception) == "-, line 2: this is not an OTLP/JSON request"
+
+
+def test_a_file_that_cannot_be_read_gets_one_clear_line(tmp_path):
+    missing = CliRunner().invoke(app, ["preview", str(tmp_path / "absent")]).exception
+    assert isinstance(missing, SetupError)
+    assert "absent: No such file" in str(missing)
+    assert "is not UTF-8" in str(preview("x".encode("utf-16")).exception)
