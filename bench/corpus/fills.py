@@ -158,7 +158,12 @@ def _private_key(rng: Random, layout: str) -> Pieces:
     lines = [f"-----BEGIN {label}PRIVATE KEY-----", *body, f"-----END {label}PRIVATE KEY-----"]
     pieces: Pieces = []
     for line in lines[shown]:
-        pieces += [(lead, False), (line, "-" not in line), (trail, False), (separator, False)]
+        pieces += [
+            (lead, False),
+            (line, "-" not in line and line.strip("=") != ""),
+            (trail, False),
+            (separator, False),
+        ]
     return pieces[:-1]
 
 

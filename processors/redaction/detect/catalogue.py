@@ -15,9 +15,10 @@ from typing import Any
 import re2
 
 from seamgate.processors.redaction.detect.cache import cached
-from seamgate.processors.redaction.detect.finding import Finding, Matcher, before, regex
+from seamgate.processors.redaction.detect.finding import Finding, Matcher, regex
+from seamgate.processors.redaction.detect.lines import before
 from seamgate.processors.redaction.detect.names import BUILT_IN, Rule
-from seamgate.processors.redaction.detect.shapes import is_placeholder, is_random
+from seamgate.processors.redaction.detect.placeholders import is_generated
 
 # Built-in rules find these with tighter spans, or without a label as vague as "key".
 _REPLACED = regex(
@@ -79,7 +80,7 @@ def _matcher(name: str, pattern: str, group: int | None) -> Matcher:
             label = line[match.start() : first]
             if len(label) > 1 and not _is_credential_label(before(line, first, len(label))):
                 continue
-            if is_random(secret) and not is_placeholder(secret[:200]):
+            if is_generated(secret):
                 yield Finding(start + first, start + position, name)
 
     return Matcher((pattern,), find, name)

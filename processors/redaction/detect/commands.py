@@ -1,9 +1,11 @@
 """Passwords that common tools take by a short flag or by position."""
 
+import re
 from collections.abc import Iterator
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
-from seamgate.processors.redaction.detect.values import is_secret, read_value
+from seamgate.processors.redaction.detect.literals import read_value
+from seamgate.processors.redaction.detect.values import is_secret
 
 _WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'|;&-][^\s"'|;&]*+)"""
 # Arguments are apart by spaces, by a continued line, or as the items of a list.
@@ -30,7 +32,7 @@ _TOOLS = {
     "ssh-keygen": _flag("N|P"),
     "openssl": rf"""{_flag("k|K")}(?<![kK])|["']?\bpass:""",
     "curl|etcdctl": rf"{_GAP}(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user)(?:{_GAP}|=)?{_USER}:",
-    "https?|xh": rf"{_GAP}(?:-a|--auth)(?:{_GAP}|=){_USER}:",
+    "http|xh": rf"{_GAP}(?:-a|--auth)(?:{_GAP}|=){_USER}:",
     "smbclient|rpcclient|smbmap": rf"""{_flag("U")}["']?[^\s%"']{{1,100}}+%""",
     "lftp": rf"""{_flag("u")}["']?[^\s,"']{{1,100}}+,""",
     "sqlplus|expdp|impdp|rman": r"\A(?: +-\w+)* +\w++/",
@@ -46,7 +48,9 @@ _TOOLS = {
     "nmcli": _after(r"password|[\w-]+\.psk", 0),
     "wpa_passphrase": rf"\A +{_WORD} +",
 }
-_TOOL = regex(rf"(?<![\w-])(?:{'|'.join(f'({tool})' for tool in _TOOLS)})(?:\.exe)?(?=[ \"'])")
+_TOOL = regex(
+    rf"(?<![\w-])(?:{'|'.join(f'({tool})' for tool in _TOOLS)})(?:\.exe)?(?= |[\"'], ?[\"'])"
+)
 _BEFORE_PASSWORD = [regex(pattern) for pattern in _TOOLS.values()]
 # A command ends with its line or at the next one, and sshpass's own arguments end at ssh.
 _ARGUMENTS = regex(
@@ -71,18 +75,21 @@ def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
             password = text[value.start : value.end]
             if tool[0].startswith((b"sqlplus", b"expdp", b"impdp", b"rman")):
                 password = password.rpartition(b"@")[0] or password
-            if not password.startswith(b"-") and not _PORT.match(password) and is_secret(password):
+            is_flag = password.startswith(b"-") and not value.quoted
+            if not is_flag and not _PORT.match(password) and is_secret(password):
                 yield Finding(value.start, value.start + len(password), "password")
 
 
+_ALTERNATIVE = re.compile(r"(?:\([^)]*\)|[^|])+")
 _READER = r"(?:sudo (?:-\w+ )*-\w*S|[^|\n]{0,120}--(?:password-stdin|stdin|with-token)|kinit)"
 _ECHO = r"(?:echo|printf)(?: -\w+| ['\"]%s(?:\\n)?['\"])? +"
 
 MATCHERS = (
     Matcher(
-        (
-            rf"[^\w-](?:{'|'.join(tool for tool in _TOOLS if tool != 'https?|xh')})(?:\.exe)?(?: |[\"'], ?[\"'])",
-            r"[^\w-](?:https?|xh)(?:\.exe)?[ \"'](?:[^\n]*(?:-a|--auth)|[^\n]*\\\r?\n)",
+        tuple(
+            rf"[^\w-](?:{tool})(?:\.exe)?(?: |[\"'], ?[\"'])"
+            for tools in _TOOLS
+            for tool in _ALTERNATIVE.findall(tools)
         ),
         _passwords,
         "password",
@@ -91,7 +98,7 @@ MATCHERS = (
         "password",
         r"\| ?(?:sudo |chpasswd|kinit)|--(?:password-stdin|stdin|with-token)",
         rf"""{_ECHO}(?:["']?[\w.-]{{1,40}}:([^\s"'\\]{{1,200}}+)["']? ?\| ?(?:sudo )?chpasswd|"""
-        rf"""(?:"([^"\\]{{1,200}}+)"|'([^'"]{{1,200}}+)'|([^\s"'|\\]{{1,200}}+)) ?\| ?{_READER})""",
+        rf"""(?:"([^"\\]{{1,200}}+)"|'([^'"]{{1,200}}+)'|(?!&)([^\s"'|\\]{{1,200}}+)) ?\| ?{_READER})""",
         lambda match: is_secret(match[match.lastindex or 0]),
     ),
 )

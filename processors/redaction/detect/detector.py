@@ -8,12 +8,13 @@ from pathlib import Path
 
 import platformdirs
 
+from seamgate.processors.redaction.detect import compiled
 from seamgate.processors.redaction.detect.finding import Finding
 from seamgate.processors.redaction.detect.labels import key_label
 from seamgate.processors.redaction.detect.names import BUILT_IN, CATALOGUE, KNOWN_VALUE, Rule
 from seamgate.processors.redaction.detect.patterns import PatternSet, known_patterns
-from seamgate.processors.redaction.detect.screen import join
-from seamgate.processors.redaction.detect.search import Findings, Search, compile_rules
+from seamgate.processors.redaction.detect.screen import Texts
+from seamgate.processors.redaction.detect.search import Findings, Search
 from seamgate.processors.redaction.detect.values import is_secret
 from seamgate.processors.redaction.detect.web import without_scheme
 from seamgate.processors.redaction.marker import MARKERS, OPENING
@@ -46,15 +47,18 @@ class Detector:
         self._learning = threading.Lock()
         self.learn(known)
 
+        directory = cache_directory or platformdirs.user_cache_path("seamgate")
         named = disabled | enabled
-        self._compiled = compile_rules(
-            cache_directory or platformdirs.user_cache_path("seamgate"),
-            built_in=bool(BUILT_IN.keys() - disabled - {KNOWN_VALUE, CATALOGUE}),
-            provided=CATALOGUE not in disabled or bool(named - {*BUILT_IN, *patterns}),
-        )
-        self.version = self._compiled.version
-        custom = [Rule(name, "custom", pattern) for name, pattern in patterns.items()]
-        self.rules = [*BUILT_IN.values(), *self._compiled.catalogue, *custom]
+        self._encodings = compiled.encodings(directory)
+        self._screens = []
+        self.rules = list(BUILT_IN.values())
+        self.version = compiled.source_digest()[:16]
+        if CATALOGUE not in disabled or named - {*BUILT_IN, *patterns}:
+            rules, screen = compiled.provided(directory)
+            self.rules += rules
+            self._screens.append(screen)
+            self.version += screen.key[:16]
+        self.rules += [Rule(name, "custom", pattern) for name, pattern in patterns.items()]
         self._ranks = {rule.name: _KINDS.index(rule.kind) for rule in self.rules}
         if unknown := min(named - self._ranks.keys(), default=None):
             hint = "".join(
@@ -64,6 +68,9 @@ class Detector:
         off_kind = "catalogue" if CATALOGUE in disabled else None
         defaults = {rule.name for rule in self.rules if rule.default and rule.kind != off_kind}
         self.active = (enabled | defaults) - disabled
+        own = self.active & BUILT_IN.keys() - {KNOWN_VALUE, CATALOGUE}
+        for default in {BUILT_IN[name].default for name in own}:
+            self._screens.append(compiled.built_in(directory, default=default))
 
     def learn(self, values: Iterable[str]) -> None:
         """Find these literal values too, from now on."""
@@ -91,11 +98,11 @@ class Detector:
         return label is not None and is_secret(without_scheme(self._blank(value).strip()), label)
 
     def _report(self, texts: Sequence[bytes], *, screened: bool) -> Findings:
-        joined = join(texts)
-        if OPENING in joined:
-            texts = [self._blank(text) if OPENING in text else text for text in texts]
-            joined = join(texts)
-        found = Search(self._compiled, self._pattern_set, self.active, screened).run(texts, joined)
+        batch = Texts(texts)
+        if OPENING in batch.joined:
+            batch = Texts([self._blank(text) if OPENING in text else text for text in texts])
+        search = Search(self._encodings, self._screens, self._pattern_set, self.active, screened)
+        found = search.run(batch)
         return {index: self._in_order(findings) for index, findings in found.items()}
 
     def _blank(self, text: bytes) -> bytes:

@@ -52,8 +52,3 @@ def by_pattern(
                 yield Finding(*match.span(match.lastindex or 0), rule)
 
     return Matcher((cue,), find, rule)
-
-
-def before(text: bytes, position: int, reach: int) -> bytes:
-    """What precedes a position on its line, up to `reach` bytes of it."""
-    return text[max(position - reach, 0) : position].rpartition(b"\n")[2]

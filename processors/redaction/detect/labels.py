@@ -27,24 +27,25 @@ class Label(NamedTuple):
     words: tuple[bytes, ...] = ()
 
 
-FOREIGN_PASSWORD = (
-    "密码|密碼|口令|パスワード|비밀번호|пароль|Пароль|contraseña|senha|kennwort|mot de passe"
-)
-FOREIGN_SECRET = "密钥|秘钥|密鑰|金鑰|私钥|令牌|凭证|凭据|授权码"
-# Every label holds one of these, in lower case. Those of the second kind are common in code.
-STRONG_STEMS = (
-    "pass|pwd|pw|psk|secret|api[ _.-]?key|access[ _.-]?(?:key|token)|masterauth|"
-    f"(?:auth|api|refresh)[_.-]?token|{FOREIGN_PASSWORD}|{FOREIGN_SECRET}"
-)
-WEAK_STEMS = "token|key|auth|cred|salt|pepper|sessid|jsessionid|bearer|[_.]pat|[_.]sk|mnemonic"
-
-_STEM = regex(f"{STRONG_STEMS}|{WEAK_STEMS}")
-_FOREIGN = regex(f"(?:({FOREIGN_PASSWORD})|{FOREIGN_SECRET})(?:明文|值)?\\d*$")
-
-
 def _any(alternatives: str) -> str:
     return f"(?:{'|'.join(alternatives.split())})"
 
+
+_CJK_PASSWORD = _any("密码 密碼 口令 パスワード 비밀번호")
+CJK_STEMS = f"{_CJK_PASSWORD}|{_any('密钥 秘钥 密鑰 金鑰 私钥 令牌 凭证 凭据 授权码')}"
+_EUROPEAN_PASSWORD = "пароль|Пароль|contraseña|senha|kennwort|mot de passe"
+_SURE_KEY = _any("api access secret signing encryption master")
+_SURE_TOKEN = _any("api access auth refresh bearer")
+
+# Every label holds a stem. Only one with a strong stem can make a plain word a secret.
+STRONG_STEMS = (
+    f"{_SURE_KEY}[ _.-]?key|{_SURE_TOKEN}[ _.-]?token|{_EUROPEAN_PASSWORD}|"
+    "pass|pwd|pswd|pw|psk|secret|masterauth"
+)
+WEAK_STEMS = "(?:private|license|app) key|token|key|auth|authorization|cred|credential|salt|pepper|sessid|jsessionid|_pat|_sk"
+_STRONG = regex(f"{STRONG_STEMS}|{CJK_STEMS}")
+_STEM = regex(f"{STRONG_STEMS}|{CJK_STEMS}|{WEAK_STEMS}")
+_FOREIGN = regex(rf"(?:({_CJK_PASSWORD}|{_EUROPEAN_PASSWORD})|{CJK_STEMS})(?:明文|值)?\d*$")
 
 _ACCOUNT = _any(
     "db database pg my?sql postgres redis mongo rabbit(?:mq)? default smtp e?mail imap s?ftp ssh "
@@ -52,30 +53,30 @@ _ACCOUNT = _any(
     "master app api basic sudo become"
 )
 _ISSUER = _any(
-    "api access secret private priv signing sign encryption encrypt crypto master auth app "
-    "application client consumer account shared preshared subscription license licence service "
-    "admin session hmac aes jwt webhook deploy role functions"
+    "private priv sign encrypt crypto auth app application client consumer account shared "
+    "preshared subscription license licence service admin session hmac aes jwt webhook deploy "
+    "role functions"
 )
 _NO_CREDENTIAL = _any(
     "page next prev previous continuation pagination cursor sync resume cancel cancellation "
     "idempotency pad eos bos unk sep cls mask stop start end special design public pub "
-    "publishable site primary foreign partition sort row cache object s3 hash dedup routing "
+    "publishable site primary foreign partition sort row cache object hash dedup routing "
     "index lookup socket host gpg existing pull tls issue project request"
 )
 
-# A name's words, joined by spaces, are matched against these in order.
+# A name's words, joined by spaces, are tried against these in order.
 _LABELS = tuple(
-    (regex(rf"(?:^| )(?:{pattern})(?= |$)"), rule, proof)
+    (regex(rf".*\b(?:{pattern})\b"), rule, proof)
     for pattern, rule, proof in (
         (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*pwd|pswd|psk|masterauth", "password", 0),
         (rf"{_ACCOUNT} ?(?:pass|pw)", "password", 0),
         (r"pass|pw|passwords", "password", 1),
         (rf"{_NO_CREDENTIAL} (?:token|key|secret)", "", 0),
-        (r"(?:api|access|secret|signing|encryption|master) ?key|\w*secret(?! access)", "secret", 0),
-        (r"(?:api|access|auth|refresh|bearer) ?token|mnemonic", "secret", 0),
-        (rf"{_ISSUER} ?keys?|\w*apikey|\w*token|secrets|credentials?|creds|auth", "secret", 1),
-        (r"authorization|bearer", "auth-header", 1),
+        (rf"{_SURE_KEY} ?key|{_SURE_TOKEN} ?token|\w*secret", "secret", 0),
+        (rf"(?:{_ISSUER}|api) ?keys?|\w*apikey|\w*token|secrets|credentials?|creds", "secret", 1),
+        (r"authorization", "auth-header", 1),
         (r"jsessionid|phpsessid", "cookie", 1),
+        (r"auth$", "secret", 1),
         (r"\w+ (?:key|salt|pat|sk)|pepper|tokens", "secret", 2),
         (r"key", "secret", 3),
     )
@@ -88,10 +89,11 @@ _VARIANT = regex(
 )
 # What may follow it and make it the name of something else.
 _ABOUT = regex(
-    r" (?:ids?|names?|files?|filename|path|dir|ur[il]|endpoint|arn|ref|type|kind|len|length|size|"
-    r"count|limit|hash|digest|sha|md|checksum|fingerprint|uuid|guid|version|prefix|pattern|regexp?|"
-    r"chars|alphabet|field|label|hint|prompt|error|message|policy|at|time|expiry|expires|env|"
-    r"algorithm|alg|method|mode|format|provider|user|username|address|usage|stdin)(?= |$)"
+    r".* (?:ids?|names?|files?|filename|path|dir|ur[il]|endpoint|arn|ref|type|kind|len|length|"
+    r"size|count|limit|hash|digest|sha|md|checksum|fingerprint|uuid|guid|version|prefix|pattern|"
+    r"regexp?|chars|alphabet|field|label|hint|prompt|error|message|policy|at|time|timeout|ttl|"
+    r"expiry|expires|env|algorithm|alg|method|mode|format|provider|user|username|address|usage|"
+    r"stdin)\b"
 )
 # What may come first and make it a setting or a message about a credential.
 _QUESTION = regex(
@@ -108,18 +110,22 @@ def label_of(name: bytes) -> Label | None:
     parts = tuple(words(name))
     spaced = b" ".join(parts)
     for pattern, rule, proof in _LABELS:
-        if not (matches := list(pattern.finditer(spaced))):
+        if not (match := pattern.match(spaced)):
             continue
-        rest = spaced[matches[-1].end() :]
-        if not rule or _ABOUT.search(rest):
-            continue_past = bool(rule) and _STEM.search(_ABOUT.split(rest)[-1])
-            if continue_past:
-                continue
+        rest = spaced[match.end() :]
+        if not rule and not _STEM.search(rest):
             return None
-        if parts[-1] == b"pass" and name.isupper() and len(parts) > 1:
+        about = _ABOUT.match(rest)
+        if about and not _STEM.search(rest, about.end()):
+            return None
+        if about or not rule:
+            continue
+        if name.isupper() and name.endswith((b"_PASS", b"_PW")):
             proof = Proof.NONE
+        if not _STRONG.search(name.lower()):
+            proof = max(proof, Proof.UNUSUAL)
         if not _VARIANT.match(rest) or _QUESTION.match(spaced):
-            proof = min(proof + 1 + (proof > 0), Proof.NOT_AN_ID)
+            proof = min(proof + 1 + (proof > 0 or rest.count(b" ") > 2), Proof.NOT_AN_ID)
         return Label(rule, Proof(proof), parts)
     return None
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from seamgate.processors.redaction.detect.finding import (
     Finding,
     Matcher,
-    before,
     by_pattern,
     regex,
 )
+from seamgate.processors.redaction.detect.lines import before
 
 # Two-byte UTF-8 holds accented Latin, Greek and Cyrillic letters.
 _LETTER = r"(?:[A-Za-z0-9]|[\xc3-\xd3][\x80-\xbf])"
@@ -75,7 +75,10 @@ _ROUTE = regex(r"(?:GET|POST|PUT|PATCH|DELETE) \Z")
 
 
 def _home_paths(text: bytes, start: int, end: int) -> Iterator[Finding]:
-    for match in _HOME.finditer(text, start, end):
+    # In C:\Users\nancy, the line seems to end at the second backslash.
+    for match in _HOME.finditer(text, start, end + 120 if text[end : end + 1] == b"\\" else end):
+        if match.start() > end:
+            return
         name = match.lastgroup or ""
         if name == "unix":
             lead = before(text, match.start(), 40)
@@ -160,10 +163,11 @@ def _number(rule: str, pattern: str, accept: "type[bool] | object" = bool) -> Ma
 
 
 MATCHERS = (
-    Matcher((r"[\w\x80-\xbf.+-]@[A-Za-z0-9\x80-\xff.-]+\.[A-Za-z]{2}",), _emails, "email"),
+    Matcher((r"@[A-Za-z0-9\x80-\xff.-]+\.[A-Za-z]{2}",), _emails, "email"),
     Matcher(
         (
-            r"[/\\](?:home|(?i:users|documents and settings))[/\\]+[\w\x80-\xff]|/--?(?:home|Users)-",
+            r"[/\\](?:home|(?i:users|documents and settings))[/\\]",
+            "/--?(?:home|Users)-",
         ),
         _home_paths,
         "home-path",
@@ -183,7 +187,7 @@ MATCHERS = (
     ),
     by_pattern(
         "iban",
-        r"[^A-Za-z0-9][A-Z]{2}\d\d(?:[ -]?[A-Z0-9]){11}",
+        r"[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]){11}",
         rf"(?<![A-Za-z0-9])(?=[A-Z]{{2}}\d\d)(?:{_IBAN})(?![A-Za-z0-9])",
         _is_iban,
     ),

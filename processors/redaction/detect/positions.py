@@ -22,7 +22,12 @@ def _is_password(match: re.Match[bytes]) -> bool:
 
 
 MATCHERS = (
-    by_pattern("password", _IDENTIFIED, _IDENTIFIED + _LITERAL, _is_password),
+    by_pattern(
+        "password",
+        _IDENTIFIED,
+        rf"(?<![a-z] (?=i))(?:{_IDENTIFIED}){_LITERAL}|(?i:user \S{{1,80}}+ {_IDENTIFIED}){_LITERAL}",
+        _is_password,
+    ),
     by_pattern(
         "password",
         "(?i)identified by ",

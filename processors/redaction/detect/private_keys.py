@@ -4,7 +4,10 @@ import binascii
 import re
 from collections.abc import Iterator
 
-from seamgate.processors.redaction.detect.finding import Finding, Matcher, before, regex
+import re2
+
+from seamgate.processors.redaction.detect.finding import Finding, Matcher, regex
+from seamgate.processors.redaction.detect.lines import before
 from seamgate.processors.redaction.detect.shapes import is_hex, is_random
 
 _RULE = "private-key"
@@ -20,44 +23,56 @@ _FRAME = (
     r"(?:\\+[nrt]|\\+u000[aAdD]|&#\w{2,3};|<br ?/?>|"
     r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}+|\"\w{1,12}\": ?|"
     r"(?<=\n)[\w./-]{1,80}?[:-]\d{1,6}[:-]|\d{1,6}(?![A-Za-z0-9+/=])|"
-    r"(?<=\n)\+|\+(?![A-Za-z0-9+/])|//(?= )|[br](?=[\"'])|(?!-----(?:BEGIN|END))[^A-Za-z0-9+/])"
+    r"\+(?![A-Za-z0-9+/])|//(?= )|[br](?=[\"'])|(?!-----(?:BEGIN|END))[^A-Za-z0-9+/])"
 )
 
-_LANDMARK = regex(
-    rf"(?P<begin>-{{4,5}} ?BEGIN{_KIND} ?-{{4,5}})|(?P<putty>Private-Lines: \d+)|"
-    rf"(?P<public>-----BEGIN |Public-Lines: )|"
-    rf"(?<![A-Za-z0-9+/\\])(?:\+?(?P<start>{_KEY_START}){_B64}*+|{_B64}{{40,}}+)={{0,2}}"
+# What nearly every line of a key holds, and no hash, and few names.
+_MIXED = f"[0-9+]{_B64}*[G-Zg-z]{_B64}{{28,}}"
+_IS_MIXED = regex(_MIXED)
+
+# RE2 passes over the text between landmarks ten times as fast as `re` does.
+_LANDMARK = re2.compile(
+    (
+        rf"-{{4,5}} ?BEGIN{_KIND} ?-{{4,5}}|-----BEGIN |(?:Private|Public)-Lines: \d+|"
+        rf"(?:\+?(?:{_KEY_START}){_B64}*|{_B64}{{40,}})={{0,2}}"
+    ).encode()
 )
+_STARTS_KEY = regex(rf"\+?(?:{_KEY_START})")
 _NEXT_LINE = regex(rf"{_FRAME}{{1,120}}+({_B64}++={{0,2}})")
 _END = regex(rf"{_FRAME}{{0,120}}?(-{{4,5}} ?END{_KIND} ?-{{4,5}})")
 _LAST_LINE = regex(rf"(?s:.{{1,120}}?)(?<![A-Za-z0-9+/\\])({_B64}++={{0,2}})(?:\\n)?[\"',]*\r?$")
+_FOOTER_NEARBY = regex(rf"\n?.{{0,120}}?-----END{_KIND}")
 _OTHER_END = regex(r"(?s:.{0,240}?)-----END (?!" + _KIND + ")")
 _FULL_LINE = regex(
     rf"(?s:.{{1,120}}?)(?<![A-Za-z0-9+/\\])(\+?(?:{_B64}{{70}}|{_B64}{{64}}))(?![A-Za-z0-9+/])"
 )
 _MARGIN = regex(r"[ \t]*(?:\S*\d+(?:[:|\t-]|→))?[ \t<>+-]*\Z")
-_TEXT = regex(r"[\t\r\n -~]{32}")
+_TEXT = regex(r"[\t\r\n -~]{30}")
 
 Span = tuple[int, int]
 
 
 def _keys(text: bytes, position: int, end: int) -> Iterator[Finding]:
     while landmark := _LANDMARK.search(text, position, end):
-        position = landmark.end()
-        if landmark["public"]:
+        start, position = landmark.span()
+        found = landmark[0]
+        if found == b"-----BEGIN " or found.startswith(b"Public-"):
             first = _FULL_LINE.match(text, position)
-            if first and b"PRIVATE" not in first[0] and b"Private" not in first[0]:
+            if first and b"private" not in first[0].lower():
                 position = _body(text, first.span(1))[-1][1]
-        elif landmark["begin"] or landmark["putty"]:
+        elif b"-" in found:
             if first := _first_line(text, position):
                 lines = _body(text, first.span(1))
+                header = [(start, position)] if found.endswith(b"-") else []
                 position = lines[-1][1]
-                yield from _findings(text, [landmark.span()] * bool(landmark["begin"]) + lines)
-        elif _is_key_material(landmark[0]) or landmark["start"]:
-            lines = _body(text, landmark.span())
-            position = lines[-1][1]
-            if landmark["start"] or _is_headless_key(text, lines):
-                yield from _findings(text, lines)
+                yield from _findings(text, header + lines)
+        elif text[start - 1 : start] != b"\\":
+            is_start = _STARTS_KEY.match(found)
+            if is_start or _is_key_material(found):
+                lines = _body(text, (start, position))
+                position = lines[-1][1]
+                if is_start or _is_headless_key(text, lines):
+                    yield from _findings(text, lines)
 
 
 def _first_line(text: bytes, position: int) -> re.Match[bytes] | None:
@@ -87,7 +102,12 @@ def _body(text: bytes, first: Span) -> list[Span]:
             lines.append(line.span(1))
         else:
             line = _LAST_LINE.match(text, position)
-            if line and len(lines) > 1 and b"-----" not in line[0] and _is_tail(line[1]):
+            if (
+                line
+                and len(lines) > 1
+                and b"-----" not in line[0]
+                and (_is_tail(line[1]) or _footer_follows(text, line.end()))
+            ):
                 lines.append(line.span(1))
             return lines
 
@@ -99,13 +119,17 @@ def _carries_on(text: bytes, line: re.Match[bytes], previous_length: int) -> boo
     return is_full and not is_hex(line[1]) and (len(line[1]) >= 64 or _is_tail(line[1]))
 
 
+def _footer_follows(text: bytes, position: int) -> bool:
+    return _FOOTER_NEARBY.match(text, position) is not None
+
+
 def _is_tail(line: bytes) -> bool:
     is_padded = line.endswith(b"=") and len(line.lstrip(b"+")) % 4 == 0 and not line.isupper()
     return is_padded or (len(line) > 7 and not is_hex(line) and is_random(line))
 
 
 def _is_key_material(line: bytes) -> bool:
-    line = line[:76].lstrip(b"+")
+    line = line[:76].removeprefix(b"+" if len(line) % 2 else b"")
     if line.islower() or line.isupper() or not is_random(line):
         return False
     return not _TEXT.match(binascii.a2b_base64(line[:40].replace(b"=", b"A").ljust(44, b"A")))
@@ -114,16 +138,14 @@ def _is_key_material(line: bytes) -> bool:
 def _is_headless_key(text: bytes, lines: list[Span]) -> bool:
     """Whether base64 with no header is a key: by its footer, or by the width of its lines."""
     position = lines[-1][1]
-    if _END.match(text, position) or (
-        b"PRIVATE KEY-" in text[position : position + 160].partition(b"-----BEGIN")[0]
-    ):
+    if _footer_follows(text, position):
         return True
     first = text[slice(*lines[0])]
+    if not any(_IS_MIXED.search(text, start, min(end, start + 80)) for start, end in lines[:4]):
+        return False
     if first.startswith((b"MII", b"+MII", b"iVBOR", b"/9j/")) or _OTHER_END.match(text, position):
         return False
-    widths = [
-        last - start - (text[start] == ord("+") and (last - start) % 2) for start, last in lines
-    ]
+    widths = [end - start for start, end in (_without_diff_mark(text, *line) for line in lines)]
     full = widths.count(64) + widths.count(70)
     if full > 1:
         return full >= len(widths) - 2
@@ -133,12 +155,17 @@ def _is_headless_key(text: bytes, lines: list[Span]) -> bool:
     )
 
 
+def _without_diff_mark(text: bytes, start: int, end: int) -> Span:
+    """A plus is base64 too, so only the length of its line shows it to be a diff's."""
+    return start + (text[start] == ord("+") and end - start in (65, 71)), end
+
+
 def _findings(text: bytes, lines: list[Span]) -> Iterator[Finding]:
     """One finding for lines with only space between them. Other frames are not the key's."""
     if footer := _END.match(text, lines[-1][1]):
         lines = [*lines, footer.span(1)]
-    start, end = lines[0]
-    for first, last in lines[1:]:
+    (start, end), *rest = (_without_diff_mark(text, *line) for line in lines)
+    for first, last in rest:
         if text[end:first].strip():
             yield Finding(start, end, _RULE)
             start = first
@@ -160,7 +187,7 @@ MATCHERS = (
         (
             "PRIVATE KEY|Private-Lines: ",
             _KEY_START,
-            rf"[^A-Za-z0-9+/]{_B64}{{62}}",
+            f"{_MIXED}[^A-Za-z0-9+/]",
         ),
         _keys,
         _RULE,

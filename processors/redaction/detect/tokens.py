@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
-from seamgate.processors.redaction.detect.shapes import is_hex, is_placeholder, is_random, words
+from seamgate.processors.redaction.detect.placeholders import is_generated, is_placeholder
+from seamgate.processors.redaction.detect.shapes import is_hex, is_random, words
 
 _PLAIN = "[A-Za-z0-9]"
 _URL_SAFE = r"[\w-]"
@@ -60,8 +61,8 @@ def _prefixed(rule: str, prefix: str, alphabet: str, least: int) -> Matcher:
     def find(text: bytes, start: int, end: int) -> Iterator[Finding]:
         for match in pattern.finditer(text, start, end):
             body = match[1].rstrip(b".")
-            is_whole_id = rule == "aws-access-key" and len(body) == 16 and len(set(body)) > 2
-            if is_whole_id or _is_token(body):
+            is_id = rule == "aws-access-key" and len(body) >= 9 and len(set(body)) > 2
+            if is_id or _is_token(body):
                 yield Finding(match.start(), match.start() + len(match[0].rstrip(b".")), rule)
 
     return Matcher((rf"(?:[^A-Za-z0-9]|\dm){prefix}{alphabet}{{{least}}}",), find, rule)
@@ -69,7 +70,7 @@ def _prefixed(rule: str, prefix: str, alphabet: str, least: int) -> Matcher:
 
 def _is_random(match: re.Match[bytes]) -> bool:
     secret = match[match.lastindex or 0]
-    return is_random(secret) and not is_placeholder(secret[:200])
+    return is_generated(secret)
 
 
 _AWS_ID = regex("A[KS]IA[A-Z0-9]{16}")

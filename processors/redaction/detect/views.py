@@ -2,8 +2,10 @@
 
 import binascii
 import html
+import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -17,19 +19,39 @@ _PERCENT = (
 _ENTITY = r"&(?:amp;)*(?:amp|quot|apos|lt|gt|#\d{2,3}|#[xX][0-9a-fA-F]{1,2});"
 # Colour codes, the NULs of UTF-16, and zero-width characters.
 _UNSEEN = r"\x1b\[[0-9;:?]*[A-Za-z]|\x1b\(B|\x00|\xe2\x80[\x8b-\x8d]|\xef\xbb\xbf"
-_ESCAPE = f"{_BACKSLASH}|{_PERCENT}|{_ENTITY}|{_UNSEEN}"
-_ESCAPES = regex(f"({_ESCAPE})")
+_ESCAPES = regex(f"({_BACKSLASH}|{_PERCENT}|{_ENTITY}|{_UNSEEN})")
 _LETTERS = {b"\\n": b"\n", b"\\r": b"\r", b"\\t": b"\t", b"\\e": b"\x1b", b"\\033": b"\x1b"}
 
-# Four characters of base64 that stand for three of ASCII text. Few names hold four in a row.
-_TEXT_QUAD = "[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][A-Za-z0-9+/_-]"
-_ENCODED_TEXT = regex(f"(?:{_TEXT_QUAD}){{4,}}+")
-_READABLE = regex(r"(?:[\t\n\r\x1b -~]|[\xc2-\xef][\x80-\xbf]{1,2}){10,}+")
+_DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/_-"
 _STANDARD = bytes.maketrans(b"-_", b"+/")
+# Four digits of base64 that stand for three of ASCII text. Few names hold four in a row.
+_TEXT_QUAD = "[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][A-Za-z0-9+/_-]"
+_ENCODED_TEXT = regex(_TEXT_QUAD * 4 + f"(?:{_TEXT_QUAD})*+")
+_RUN = regex(r"(?:[\w+/-]{60,}+\r?\n[ \t]*+(?=[\w+/-]++={0,2}(?:\r?$|[\"'])))*+[\w+/-]*+={0,2}")
+_READABLE = regex(r"(?:[\t\n\r\x1b -~]++|[\xc2-\xef][\x80-\xbf]{1,2})++")
 
-# Each runs on to the line break, so that it fires once a line.
-ESCAPE_CUE = rf"(?:{_ESCAPE})[^\n]*\n"
-BASE64_CUE = rf"(?:{_TEXT_QUAD}){{4}}[^\n]*\n"
+
+class Encoding(NamedTuple):
+    """A way to encode text, and whether it calls for a view of its line or of the whole text."""
+
+    pattern: str
+    whole: bool
+
+    @property
+    def cues(self) -> tuple[str]:
+        # Running on to the line break makes the cue fire once a line, and not once an escape.
+        return (rf"(?:{self.pattern})[^\n]*\n",)
+
+    def is_in(self, text: bytes) -> bool:
+        return re.search(self.pattern.encode(), text) is not None
+
+
+_BASE64 = Encoding(_TEXT_QUAD * 4, whole=True)
+ENCODINGS = (
+    Encoding(f"{_BACKSLASH}|{_PERCENT}", whole=False),
+    Encoding(f"{_ENTITY}|{_UNSEEN}", whole=True),
+    _BASE64,
+)
 
 
 class View(NamedTuple):
@@ -41,7 +63,7 @@ class View(NamedTuple):
     is_base64: bool = False
 
     def locate(self, text: bytes, findings: Sequence[Finding]) -> list[Finding]:
-        """Where findings in the content lie in the text that it came from."""
+        """Where findings in the content lie in the text. Base64 is masked as a whole."""
         if self.is_base64:
             return [Finding(self.start, self.end, finding.rule) for finding in findings]
         # Parts alternate between plain text and escapes.
@@ -58,12 +80,34 @@ class View(NamedTuple):
         return located
 
 
-def has_escape(text: bytes, start: int, end: int) -> bool:
-    return _ESCAPES.search(text, start, end) is not None
+def open_views(
+    texts: Sequence[bytes], places: Iterable[tuple[Encoding, int, int, int]]
+) -> list[tuple[int, View]]:
+    """Views of the encoded places, each with the index of its text."""
+    views = []
+    escaped = defaultdict(list)
+    for encoding, index, start, end in places:
+        if encoding is _BASE64:
+            views += [(index, view) for view in _base64_views(texts[index])]
+        else:
+            escaped[index].append((start, end))
+    for index, spans in escaped.items():
+        views += [(index, _unescaped(texts[index], *span)) for span in _stretches(spans)]
+    return views
 
 
-def unescaped(text: bytes, start: int, end: int) -> View:
-    """The span without its backslash, percent and entity escapes, and without colour codes."""
+def _stretches(spans: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Neighbouring lines as one, since a secret may span them."""
+    (first, last), *rest = sorted(spans)
+    for start, end in rest:
+        if start > last + 1:
+            yield first, last
+            first = start
+        last = max(last, end)
+    yield first, last
+
+
+def _unescaped(text: bytes, start: int, end: int) -> View:
     parts = _ESCAPES.split(text[start:end])
     parts[1::2] = map(_decode, parts[1::2])
     return View(b"".join(parts), start, end)
@@ -83,24 +127,20 @@ def _decode(escape: bytes) -> bytes:
     return _LETTERS.get(escape, escape[1:]) if escape.startswith(b"\\") else b""
 
 
-def base64_decoded(text: bytes) -> Iterator[View]:
+def _base64_views(text: bytes) -> Iterator[View]:
     """The readable text in each run of base64, wrapped or not."""
-    position = 0
-    while encoded := _ENCODED_TEXT.search(text, position):
-        first = position + len(text[position : encoded.start()].rstrip(_ALPHABET))
-        if text[first - 1 : first] == b"\\":
-            first += 1  # The letter of an escape.
-        position = _WRAPPED.match(text, first).end()  # type: ignore[union-attr]
-        digits = text[first:position].translate(_STANDARD, b" \t\r\n=")
-        # A run may begin with something else, such as a path, so the text says how it is aligned.
-        shifts = {match.start() % 4 for match in _ENCODED_TEXT.finditer(digits)}
-        decoded = (_from_base64(digits[shift:]) for shift in sorted(shifts))
-        content = b"\n".join(piece for each in decoded for piece in _READABLE.findall(each))
-        yield View(content, first, position, is_base64=True)
-
-
-_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/_-"
-_WRAPPED = regex(r"(?:[\w+/-]{60,}+\r?\n[ \t]*+(?=[\w+/-]++={0,2}(?:\r?$|[\"'])))*+[\w+/-]*+={0,2}")
+    end = 0
+    while encoded := _ENCODED_TEXT.search(text, end):
+        start = end + len(text[end : encoded.start()].rstrip(_DIGITS))
+        # The letter of an escape, or the digits of one, are not part of the run.
+        if escape := _ESCAPES.match(text, max(start - 1, 0)):
+            start = max(start, escape.end())
+        end = _RUN.match(text, start).end()  # type: ignore[union-attr]
+        digits = text[start:end].translate(_STANDARD, b" \t\r\n=")
+        # A run may begin with something else, such as a path, so its text says how it is aligned.
+        shifts = sorted({match.start() % 4 for match in _ENCODED_TEXT.finditer(digits)})
+        pieces = (p for shift in shifts for p in _READABLE.findall(_from_base64(digits[shift:])))
+        yield View(b"\n".join(p for p in pieces if len(p) >= 12), start, end, is_base64=True)
 
 
 def _from_base64(digits: bytes) -> bytes:

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
-from seamgate.processors.redaction.detect.labels import Label, Proof
-from seamgate.processors.redaction.detect.shapes import is_placeholder, is_random
-from seamgate.processors.redaction.detect.values import is_secret
+from seamgate.processors.redaction.detect.labels import Proof
+from seamgate.processors.redaction.detect.placeholders import is_generated, is_placeholder
+from seamgate.processors.redaction.detect.values import SECRET, is_secret
 
-_SECRET = Label("secret", Proof.NONE)
 _IN_URL = r"[^\x00-\x20\"`\\]"
 _HOST = r"(?=[\w\[$%{<(/*-])"
 
@@ -18,7 +17,7 @@ _PORT_THEN_PATH = regex(r"(?:\d{1,5}|\$?\{\w*\}|\$\w+|%[sd]|port|<port>)(?:[/?#,
 
 def _is_url_password(match: re.Match[bytes]) -> bool:
     password = match[match.lastindex or 0]
-    return not _PORT_THEN_PATH.match(password + b"@") and not is_placeholder(password[:200])
+    return not _PORT_THEN_PATH.match(password + b"@") and not is_placeholder(password)
 
 
 def _is_loose_password(match: re.Match[bytes]) -> bool:
@@ -26,7 +25,7 @@ def _is_loose_password(match: re.Match[bytes]) -> bool:
 
 
 def _is_opaque(match: re.Match[bytes]) -> bool:
-    return is_secret(match[match.lastindex or 0], _SECRET, Proof.RANDOM)
+    return is_secret(match[match.lastindex or 0], SECRET, Proof.RANDOM)
 
 
 def _is_authorization(match: re.Match[bytes]) -> bool:
@@ -35,8 +34,8 @@ def _is_authorization(match: re.Match[bytes]) -> bool:
         return True
     if header:
         is_word = credential.isalpha() and len(credential) < 12
-        return not is_word and is_secret(credential, _SECRET)
-    return scheme.lower() == b"bearer" and is_secret(credential, _SECRET, Proof.UNUSUAL)
+        return not is_word and is_secret(credential, SECRET)
+    return scheme.lower() == b"bearer" and is_secret(credential, SECRET, Proof.UNUSUAL)
 
 
 def without_scheme(value: bytes) -> bytes:
@@ -56,7 +55,7 @@ _USER_AND_PASSWORD = regex(r"[!-~]{2,}:[ -~]*\Z")
 _COOKIE_HEADER = r"(?i:cookies?[\"']?\]?(?: ?[:=,] ?| )\[?[\"'`]?|\s-b [\"']?)[\w.%$\[\]-]+="
 _COOKIES = regex(rf"{_COOKIE_HEADER[: _COOKIE_HEADER.rindex(')') + 1]}(?=[\w.%$\[\]-]{{1,80}}=)")
 _COOKIE = regex(
-    r"([\w.%$\[\]-]{1,80})(?:=(?:\"(?=[\w+/=%.:|-]+\"))?([^\x00-\x20;,\"'`\\\xe2-\xef]*+))?(?:\"?; ?)?"
+    r"([\w.%$\[\]-]{1,80})(?:=(?:\"(?=[\w+/=%.:|-]+\"))?((?:[^\x00-\x20;,\"'`\\&\xe2-\xef]|&(?![#\w]+;))*+))?(?:\"?; ?)?"
 )
 _SESSION_COOKIE = regex(r"(?i)sess|sid|auth|token|jwt|[cx]srf|login|remember|secret|key|pass")
 _COOKIE_ATTRIBUTES = frozenset((b"path", b"domain", b"expires", b"max-age", b"samesite"))
@@ -66,8 +65,8 @@ def _is_cookie_secret(name: bytes, value: bytes) -> bool:
     if name.lower() in _COOKIE_ATTRIBUTES:
         return False
     if _SESSION_COOKIE.search(name):
-        return is_secret(value, _SECRET)
-    return len(value) >= 12 and is_random(value) and not is_placeholder(value[:200])
+        return is_secret(value, SECRET)
+    return len(value) >= 12 and is_generated(value)
 
 
 def _cookies(text: bytes, start: int, end: int) -> Iterator[Finding]:
@@ -110,7 +109,7 @@ MATCHERS = (
     ),
     by_pattern(
         "url-password",
-        r"\w:[^\s:@/]{6,}@[\w-]+[.:]\w",
+        r"@[\w.-]+:\d\d",
         r"(?<![^\s\"'=])(?!mailto|sips?:|npm:|xmpp|acct)[A-Za-z][\w.-]{1,40}+:"
         r"([^\x00-\x20\"'`\\:@/<]{6,128}+)@[\w.-]{1,100}+:\d{2,5}\b",
         _is_loose_password,
@@ -134,6 +133,6 @@ MATCHERS = (
         "signed-url",
         rf"{_SIGNATURE}[\w%+/=.~-]{{12}}",
         rf"{_SIGNATURE}([\w%+/=.~-]{{12,}}+)",
-        lambda match: is_random(match[1]) and not is_placeholder(match[1][:200]),
+        lambda match: is_generated(match[1]),
     ),
 )

@@ -1,0 +1,34 @@
+"""Lines, as matchers get them.
+
+A line also ends at the backslash of an escaped line break. A source file inside a JSON string is
+then read a line at a time, like any other, and not all over again for each cue in it.
+"""
+
+import re
+from itertools import pairwise
+
+_BREAK = re.compile(rb"\n|\\(?=n)")
+
+
+def lines_of(text: bytes) -> list[tuple[int, int]]:
+    breaks = [-1, *(match.start() for match in _BREAK.finditer(text)), len(text)]
+    return [(previous + 1, end) for previous, end in pairwise(breaks)]
+
+
+def line_at(text: bytes, position: int) -> tuple[int, int]:
+    """The line that holds a position, or ends at it, in time that grows only with that line."""
+    reach = 256
+    while True:
+        low, high = max(position - reach, 0), position + reach
+        start = max(text.rfind(b"\n", low, position), text.rfind(b"\\n", low, position + 1)) + 1
+        end = text.find(b"\n", position, high)
+        escaped = text.find(b"\\n", position, high if end < 0 else end)
+        end = end if escaped < 0 else escaped
+        if (start or not low) and (end >= 0 or high >= len(text)):
+            return start, len(text) if end < 0 else end
+        reach *= 8
+
+
+def before(text: bytes, position: int, reach: int) -> bytes:
+    """Up to `reach` bytes before a position, and none before a real line break."""
+    return text[max(position - reach, 0) : position].rpartition(b"\n")[2]

@@ -1,0 +1,59 @@
+"""The ways a label is tied to its value, in a syntax that both Hyperscan and `re` read."""
+
+import re
+
+from seamgate.processors.redaction.detect.finding import regex
+from seamgate.processors.redaction.detect.literals import OPENING
+
+_CLOSE = r"(?:[\"'`]\]?|\]|\*\*|`\*\*|”|」|】|）)?"
+_ASIDE = r"(?: (?:for|of|on|to) [^\s:=]+(?: [^\s:=]+){0,3}| ?\([^()\n]*\)|（[^\n:=]{1,30}）)?"
+_TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As String) ?|\[\w*\] ?)"
+# A line break, and the next line's number or diff mark.
+_BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|→)|[+-])?[ \t]*"
+_SPACE = rf"(?:{_BREAK}|[ \t]*)"
+_ATTRIBUTE = rf"(?:[\"']?(?:type|description|sensitive|id|class)[\"']? *[:=] *(?:\"[^\"\n]*\"|\w+),?{_SPACE})"
+
+# In the order that they are tried.
+LINKS = {
+    # name: DB_PASSWORD, value: …
+    "field": (
+        rf"[\"']?(?:,|:? ?\{{)?{_SPACE}{_ATTRIBUTE}{{0,3}}[\"']?(?:(?:Parameter)?value|default)"
+        r"[\"']? *[:=] *(?:\{ ?\"stringValue\": ?)?"
+    ),
+    # <password>…
+    "element": (
+        rf"(?:</(?:key|name)>{_SPACE}<(?:string|value)|[\"']?(?: [\w:]+=\"[^\"\n]*\")*)>"
+        rf"{_SPACE}(?:<!\[CDATA\[)?"
+    ),
+    # password: str = "…", password == "…"
+    "code": rf"{_CLOSE}\)?[ \t]*(?:[=!]==?|\|\||\?\?|or |\.equals\()[ \t]*|{_TYPE}= *",
+    # password: |
+    "block": rf"{_CLOSE}: *[|>][+-]?{_BREAK}",
+    "wrapped": rf"{_CLOSE} ?(?::|：|= ?[(\\]?){_BREAK}",
+    "assign": rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝)(?:\*\* )?[ \t]*",
+    # ("password", "…")
+    "pair": r"[\"'] ?, *",
+    "call": r"\(",
+    # the password is …
+    "prose": (
+        rf"{_CLOSE}{_ASIDE}(?: (?:is|was|to|as|be|(?:should|will|must) be|(?:has been |is |was )?"
+        r"(?:set|changed|reset) to)(?: now| still| just)?:? +| *(?:\||->|→|-|—) +| ?"
+        r"(?:就|都|已|应该|默认|现在)?(?:(?:修改|改|设置|设|重置|换|更新)(?:为|成|為)|是|为|為|は)(?::|：)? *)"
+    ),
+    "space": r"[\"'`]?[ \t]+",
+    # 密码…
+    "glued": "",
+}
+# Only a literal can follow these.
+QUOTED_LINKS = ("code", "pair", "call")
+LINK = regex(
+    "|".join(
+        f"(?P<{kind}>{link})" + (f"(?={OPENING})" if kind in QUOTED_LINKS else "")
+        for kind, link in LINKS.items()
+    ),
+    re.IGNORECASE,
+)
+
+
+def any_link(*kinds: str) -> str:
+    return f"(?:{'|'.join(LINKS[kind] for kind in kinds)})"

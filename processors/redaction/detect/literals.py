@@ -1,0 +1,106 @@
+"""Reads a value where one may start: a quoted literal or a bare word, and whether that is code."""
+
+from typing import NamedTuple
+
+from seamgate.processors.redaction.detect.finding import regex
+from seamgate.processors.redaction.detect.placeholders import CREDENTIAL_WORDS
+from seamgate.processors.redaction.detect.shapes import is_wordy, words
+
+# What may stand before the quote that opens a literal.
+_PREFIX = (
+    r"(?:(?:new )?(?:\[\]byte|String(?:::from)?|Some|Secret\w{0,6}(?:::new)?|Buffer\.from|"
+    r"aws\.String|str|bytes|_T|TEXT)?\( ?)?(?:[bBrRuUfFLNE@$]|u8|rb|br)?"
+)
+OPENING = _PREFIX + "(?:[\"'`]|“|‘|「)"
+# An escaped delimiter. What follows it is read once the text is decoded.
+ENTITY = r"&(?:quot|apos|amp|lt|gt|\#\w{2,3});"
+
+_QUOTED = regex(
+    _PREFIX
+    + r"""(?:"{3}([^"\n]++)"{3}|'{3}([^'\n]++)'{3}|"((?:[^"\\\n]++|\\.)*+)"|"""
+    # A double quote before JSON's punctuation ends the string that the value lies in.
+    + r"""'((?:[^'"\\\n]++|\\.|''(?=\w)|"(?![,:\]}]))*+)'|`([^`"\n]*+)`|"""
+    + r"""(?:“|‘|「)([^"\n]{1,200}?)(?:”|’|」))"""
+)
+# What lies between two literals, when the quote after a label closes one: "pw=" + pw + "&".
+_BETWEEN_LITERALS = regex(
+    r"\s|.*\s\Z|[+.,&][\w$.()\[\]]*[+.,&]\Z|[,:;)\]}]+(?:[\s{\[]|\Z|[\w.]+\(\Z)"
+)
+_BARE = regex(
+    rf"""(?x) (?:
+      [^\x00-\x20\x7f"'`\\<,;&\xe2-\xef]++
+    | \\ (?= [^\s"'\\/nrtux0e] )
+    | (?<=[^\s=:(\[]) ["'`] (?=[A-Za-z0-9])
+    | < (?! / | br\b )
+    | (?!{ENTITY}) [,;&]
+      (?! [\s"'\\&] | \Z | (?:[A-Za-z][a-z_]{{2}}|[A-Z_]{{3}}|id|db)[\w .-]{{0,30}}[=:] )
+    )++"""
+)
+_CLOSERS = {ord(")"): b"(", ord("]"): b"[", ord("}"): b"{", ord(">"): b"<"}
+
+_NAME = r"[A-Za-z_$][\w$]*+"
+_EXPRESSION = regex(
+    rf"(?P<operator>[-&*!@:(\[{{]*)(?P<head>{_NAME}(?P<member>(?:[?!]?\.|->|::){_NAME})*+)"
+    r"(?P<tail>[(\[<{]|\.\(|[!?]?[,;)\]}]|[+*/|](?=[a-z_]{2})|=|[!?]?\Z)"
+)
+_NEVER_IN_CODE = regex(r"[#^~]|.[@$]|\(\d{2,}\).")
+_ROOT = regex(r"(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)\.")
+_DIGIT = regex(r"\d")
+_VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
+    b"value val var arg args param params input data result config cfg env options opts text str "
+    b"string bytes byte int bool boolean number any object char varchar none null nil self this "
+    b"new await async lambda function func yield return not typeof type raw hash hashed encrypted "
+    b"decoded encoded plain user name option optional field line rest".split()
+)
+
+
+class Value(NamedTuple):
+    start: int
+    end: int
+    quoted: bool
+
+
+def read_value(text: bytes, start: int, limit: int) -> Value | None:
+    """The literal or the bare word at `start`. Only a literal may reach past `limit`."""
+    if quoted := _QUOTED.match(text, start):
+        first, last = quoted.span(quoted.lastindex or 0)
+        if first == last or _BETWEEN_LITERALS.match(text[first:last]):
+            return None
+        return Value(first, last, quoted=True)
+    # A literal that was cut short has no closing quote.
+    if text[start : start + 1] in (b'"', b"'") and text[start + 1 : start + 2].isalnum():
+        start += 1
+    if not (bare := _BARE.match(text, start, limit)):
+        return None
+    word = bare[0].rstrip(b".:")
+    end = len(word)
+    if end and word[-1] in _CLOSERS:
+        surplus = {char: word.count(char) - word.count(pair) for char, pair in _CLOSERS.items()}
+        while end and surplus.get(word[end - 1], 0) > 0:
+            surplus[word[end - 1]] -= 1
+            end -= 1
+    return Value(start, start + end, quoted=False) if end else None
+
+
+def is_variable(word: bytes) -> bool:
+    """Whether a plain word is likelier a variable's or a type's name than a password."""
+    return b"-" not in word and (len(word) < 4 or not _VARIABLE_WORDS.isdisjoint(words(word)))
+
+
+def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
+    """Whether a bare word is an expression. In `NAME=value` settings, that takes more to show."""
+    expression = _EXPRESSION.match(word)
+    if not expression or _NEVER_IN_CODE.search(word):
+        return False
+    head, tail = expression["head"], expression["tail"].strip(b"!?")
+    if _ROOT.match(head):
+        return True
+    if tail in (b"(", b"[", b"<", b"{", b".("):
+        is_short = len(head) < 3 and not is_setting and word.islower()
+        return is_short or (len(head) > 2 and head.islower() and not is_setting) or is_wordy(head)
+    if expression["member"]:
+        is_plain = not is_setting and not _DIGIT.search(head)
+        return (is_plain or in_call or is_variable(head)) and (head.islower() or is_wordy(head))
+    if tail or expression["operator"]:
+        return not is_setting and not _DIGIT.search(head) and is_wordy(head)
+    return in_call and is_variable(head) and is_wordy(head)
