@@ -120,13 +120,15 @@ class _Mention(NamedTuple):
         """The same for a bare word, which may well be code, or the next word of a sentence."""
         text, name, kind, link = self.text, self.name, self.link.lastgroup, self.link[0]
         word = text[value.start : value.end]
-        if word.startswith((b"=", b"::", b"--", b"//")) or (name == b"PASS" and link != b"="):
+        if word.startswith((b"=", b":", b"--", b"//")) or (name == b"PASS" and link != b"="):
             return None
         follower = text[value.end : value.end + 1]
         in_call = follower in (b",", b")") and self.lead[-1:] not in _SEPARATORS
         is_setting = link in (b"=", b":-") and not in_call
         if is_code(word, is_setting=is_setting, in_call=in_call):
             return None
+        if name == b"PWD" and not self.lead.endswith(b";"):
+            return Proof.UNUSUAL  # Outside a connection string, it is the working directory.
         if kind == "block" or (kind == "field" and not in_call):
             return Proof.NONE
         if kind == "wrapped":

@@ -77,7 +77,7 @@ _LABELS = tuple(
         (r"authorization", "auth-header", 1),
         (r"jsessionid|phpsessid", "cookie", 1),
         (r"auth$", "secret", 1),
-        (r"\w+ (?:key|salt|pat|sk)|pepper|tokens", "secret", 2),
+        (r"\w+ (?:key|salt|pat|sk)|pepper|(?:api|access|auth) tokens", "secret", 2),
         (r"key", "secret", 3),
     )
 )

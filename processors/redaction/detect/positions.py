@@ -54,7 +54,7 @@ MATCHERS = (
     by_pattern("password", rf"\w:{_CRYPT}", rf"(?<=\w):({_CRYPT}[\w$./+=,-]{{16,}}+)"),
     by_pattern(
         "password",
-        r"(?:AUTH|SETUSER) [^\n]*[^\s]{6}",
+        r"[^\w]AUTH \S|SETUSER ",
         # Redis
         r"(?:^|(?<=> ))AUTH (?:\w+ )?([^\s\"'\\]++)(?=\r?$)|SETUSER [^>]{1,80}>([^\s\"'\\]++)",
         lambda match: is_secret(match[match.lastindex or 0], proof=Proof.UNUSUAL),

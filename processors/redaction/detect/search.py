@@ -8,7 +8,7 @@ from seamgate.processors.redaction.detect.finding import Finding, Matcher
 from seamgate.processors.redaction.detect.names import DEEP_ENCODING
 from seamgate.processors.redaction.detect.patterns import PatternSet
 from seamgate.processors.redaction.detect.screen import Screen, Texts
-from seamgate.processors.redaction.detect.views import Encoding, open_views
+from seamgate.processors.redaction.detect.views import Encoding, encoded_places, open_views
 
 # What is still encoded this many layers down is masked unread, which bounds the work.
 MAX_LAYERS = 10
@@ -26,17 +26,8 @@ class Search:
 
     def run(self, texts: Texts, layers: int = MAX_LAYERS) -> Findings:
         found = self._as_they_stand(texts)
-        if self.screened:
-            opened = open_views(texts.each, self.encodings.places(texts))
-        else:
-            opened = open_views(
-                texts.each,
-                (
-                    (encoding, index, start, end)
-                    for encoding, index, start, end in self.encodings.every_place(texts)
-                    if encoding.is_in(texts.each[index][start:end])
-                ),
-            )
+        places = self.encodings.places(texts) if self.screened else encoded_places(texts.each)
+        opened = open_views(texts.each, places)
         if opened and layers:
             contents = Texts([view.content for _, view in opened])
             for number, inner in self.run(contents, layers - 1).items():

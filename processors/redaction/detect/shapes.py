@@ -36,7 +36,9 @@ def is_wordy(value: bytes) -> bool:
     parts = words(value[:SAMPLE])
     if len(parts) > 1 and is_hex(value[:SAMPLE]):
         return False
-    length = sum(map(len, parts))
+    # Names hold a number or two, as in Ed25519PrivateKey, and are names still.
+    named = [part for part in parts if not part.isdigit()]
+    length = sum(map(len, named if len(parts) - len(named) <= 2 < len(named) else parts))
     in_words = sum(len(part) for part in parts if _is_word(part))
     return in_words >= length * (0.6 if length > 16 else 0.7)
 

@@ -28,7 +28,7 @@ _TERM = regex(
                         |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++ \Z
         | v?\d+(?:\.\d+)+(?:-[\w.]+)?\Z | [\^~>=<]+\d+\. | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
         | \d{1,3} [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
-    | _*[A-Z][A-Z0-9]*(?:_[A-Z]+)+\Z | X(?:-[A-Za-z]+)+\Z     # the name of a constant or a header
+    | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d{4})\Z | X(?:-[A-Za-z]+)+\Z     # the name of a constant or a header
     | \\[xu][0-9a-fA-F]{2}                                    # judged once it is decoded
     """
 )
@@ -93,6 +93,7 @@ def _is_prose(value: bytes) -> bool:
 
 def _repeats_label(value: bytes, label: Label) -> bool:
     """Whether a constant spells its own name, as in `RESET_TOKEN = "auth/reset-token"`."""
+    parts = words(value)
     if len(label.words) < 2 or _ODDITY.search(value):
         return False
-    return b"".join(label.words[-2:]) in b"".join(words(value))
+    return b"".join(label.words[-2:]) in b"".join(parts) or parts == [label.words[-1]]

@@ -42,9 +42,6 @@ class Encoding(NamedTuple):
         # Running on to the line break makes the cue fire once a line, and not once an escape.
         return (rf"(?:{self.pattern})[^\n]*\n",)
 
-    def is_in(self, text: bytes) -> bool:
-        return re.search(self.pattern.encode(), text) is not None
-
 
 _BASE64 = Encoding(_TEXT_QUAD * 4, whole=True)
 ENCODINGS = (
@@ -80,6 +77,16 @@ class View(NamedTuple):
         return located
 
 
+def encoded_places(texts: Sequence[bytes]) -> Iterator[tuple[Encoding, int, int, int]]:
+    """What a screen of the encodings gives, found without one."""
+    for index, text in enumerate(texts):
+        for encoding in ENCODINGS:
+            for line in re.finditer(rf"(?:{encoding.pattern}).*".encode(), text):
+                yield encoding, index, *((0, len(text)) if encoding.whole else line.span())
+                if encoding.whole:
+                    break
+
+
 def open_views(
     texts: Sequence[bytes], places: Iterable[tuple[Encoding, int, int, int]]
 ) -> list[tuple[int, View]]:
@@ -90,7 +97,8 @@ def open_views(
         if encoding is _BASE64:
             views += [(index, view) for view in _base64_views(texts[index])]
         else:
-            escaped[index].append((start, end))
+            # An escaped line break ends no line here: it is what the view is for.
+            escaped[index].append((texts[index].rfind(b"\n", 0, start) + 1, end))
     for index, spans in escaped.items():
         views += [(index, _unescaped(texts[index], *span)) for span in _stretches(spans)]
     return views
