@@ -49,13 +49,19 @@ class Session(Struct, frozen=True, gc=False):
     format_version: str | None
 
 
+class Position(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """A record's place in its session. Where an agent sends no seq, the time stands in for it."""
+
+    seq: int
+    time: int
+
+
 class Identity(Struct, frozen=True, gc=False):
-    """Where a log record stands in its session, as read before redaction could change it."""
+    """What a log record is to its session, as read before redaction could change it."""
 
     session: Session
     role: Role
-    seq: int | None
-    time: int
+    at: Position
 
 
 class Record(Struct, gc=False):

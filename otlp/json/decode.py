@@ -55,24 +55,24 @@ def _frame_decoder(signal: Signal) -> msgspec.json.Decoder[Any]:
     schema = SCHEMAS[signal]
     shape: Any = Raw
     for kind in (schema.scope, schema.resource, schema.request):
-        members = {key: Raw for f in kind.DESCRIPTOR.fields for key in (f.name, f.json_name)}
-        members |= dict.fromkeys(_children_keys(kind), list[shape] | None)
+        members: dict[str, Any] = dict.fromkeys(plain.fields_by_key(kind.DESCRIPTOR), Raw)
+        members |= dict.fromkeys(_children_keys(kind.DESCRIPTOR), list[shape] | None)
         shape = plain.typed_dict(kind.__name__, members)
     return msgspec.json.Decoder(shape)
 
 
 @cache
-def _children_keys(kind: type[Message]) -> tuple[str, str]:
-    children: Any = next(field for field in kind.DESCRIPTOR.fields if field.is_repeated)
+def _children_keys(descriptor: Any) -> tuple[str, str]:
+    children = next(field for field in descriptor.fields if field.is_repeated)
     return children.json_name, children.name
 
 
 def _detach_children(parent: dict[str, Any], kind: type[Message]) -> list[Any]:
-    camel, snake = _children_keys(kind)
+    camel, snake = _children_keys(kind.DESCRIPTOR)
     return [*(parent.pop(camel, None) or ()), *(parent.pop(snake, None) or ())]
 
 
-def _envelope_half(kind: type[Message], members: dict[str, Raw], depth: int) -> bytes:
+def _envelope_half(kind: Any, members: dict[str, Raw], depth: int) -> bytes:
     text = msgspec.json.encode(members)
     read = _read_half if len(text) > _LARGEST_CACHED_ENVELOPE else _read_half_cached
     return read(kind, text, depth)

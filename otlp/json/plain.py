@@ -58,7 +58,7 @@ def serialize(kind: type[Message], tree: Any, depth: int) -> bytes:
 
 
 @cache
-def _fields_by_key(descriptor: Any) -> dict[str, Any]:
+def fields_by_key(descriptor: Any) -> dict[str, Any]:
     return {key: field for field in descriptor.fields for key in (field.name, field.json_name)}
 
 
@@ -69,7 +69,8 @@ def _arguments(descriptor: Any, tree: Any, nesting: int) -> dict[str, Any]:
         raise TooDeep(f"maps and arrays nest more than {MAX_NESTING} deep")
     if not isinstance(tree, dict):
         raise Malformed(f"a {descriptor.name} is not an object")
-    known, arguments = _fields_by_key(descriptor), {}
+    known = fields_by_key(descriptor)
+    arguments: dict[str, Any] = {}
     for key, value in tree.items():
         if value is None or (field := known.get(key)) is None:
             continue

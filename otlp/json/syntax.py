@@ -30,7 +30,8 @@ def without_lone_surrogates(body: bytes) -> bytes:
 
 def without_deepest_parts(body: bytes) -> bytes:
     """Make null of whatever no parser could reach. Its record is past the limit in any case."""
-    pieces, kept_from, depth = [], 0, 0
+    pieces: list[bytes] = []
+    kept_from = depth = 0
     for count, found in enumerate(_TO_BRACKET.finditer(body)):
         if count > MAX_JSON_VALUES:
             raise TooLarge(f"maps and arrays nest more than {MAX_NESTING} deep")

@@ -58,7 +58,7 @@ def _shape(descriptor: Any, camel: bool, nesting: int) -> Any:
     nesting -= descriptor.name in ("ArrayValue", "KeyValueList")
     if nesting < 0:
         return _REFUSED
-    members = {}
+    members: dict[str, Any] = {}
     for field in descriptor.fields:
         inner = field.message_type
         kind = _shape(inner, camel, nesting) if inner else scalar_type(field)

@@ -1,0 +1,162 @@
+"""Where a session's runs began, and so how far back a consent reaches.
+
+A harness can stop, crash and resume within one session. Feedback speaks for the run that it was
+given in, so its window starts at that run's boundary: the floor.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from operator import attrgetter
+
+from msgspec import Struct
+
+from seamgate.otlp.batch import Position
+
+END = 2**63 - 1
+START = Position(-END - 1, 0)
+
+# Of each kind that a history lists. Forgetting the rest can only keep more records local.
+_MOST = 64
+_BY_TIME = attrgetter("time", "seq")
+
+
+class Window(Struct, frozen=True, array_like=True):
+    """The stretch of one session that a feedback event consents to."""
+
+    first: Position
+    last: Position
+    floored: bool
+    held_until: int
+    """The latest time of a held record that it releases. A clock can step back within a run."""
+
+    def covers_late(self, at: Position) -> bool:
+        # A crashed harness reuses sequence numbers, so time must agree too.
+        first, last = self.first, self.last
+        return first.seq <= at.seq <= last.seq and first.time <= at.time <= last.time
+
+
+class Shutdown(Struct, array_like=True):
+    """A `shutdown` record, and the ledger records nearest to it in time."""
+
+    time: int
+    before: Position | None = None
+    after: Position | None = None
+
+    def boundary(self) -> Position | None:
+        """Events were appended while nothing was listening, so another run follows."""
+        skipped = self.after and (not self.before or self.after.seq > self.before.seq + 1)
+        return self.after if skipped else None
+
+
+Repeat = tuple[Position, Position]
+"""Two records with one seq, the earlier in time first."""
+
+
+class History(Struct, array_like=True):
+    highest: int | None = None
+    """The highest seq so far."""
+    latest: Position | None = None
+    """The latest record in time."""
+    markers: list[Position] = []
+    shutdowns: list[Shutdown] = []
+    repeats: list[Repeat] = []
+    """Only the first that each crash causes."""
+    forgotten: Position = START
+    """Stands for the boundaries that no longer fit: it is as high and as late as any of them."""
+    windows: list[Window] = []
+    """Those still open to late arrivals."""
+
+    def note_shutdowns(self, times: list[int], earlier: Iterable[Position]) -> None:
+        """`earlier` yields the session's records so far. It is read only if order was lost."""
+        known = {shutdown.time: shutdown for shutdown in self.shutdowns}
+        merged = [known.get(time) or Shutdown(time) for time in sorted({*known, *times})]
+        self.shutdowns = merged[-_MOST:]
+        for dropped in merged[:-_MOST]:
+            unsettled = None if dropped.after else Position(START.seq, dropped.time)
+            self._forget(dropped.boundary() or unsettled or START)
+        if self.latest:
+            self.note(list(earlier) if min(times) < self.latest.time else [self.latest], [], [])
+
+    def note(self, records: list[Position], markers: list[Position], repeats: list[Repeat]) -> None:
+        """Take in new ledger records, and close the windows that a new boundary falls inside."""
+        if not records:
+            return
+        before = self._boundaries() if self.windows else None
+        in_time = sorted(records, key=_BY_TIME)
+        self.latest = max(in_time[-1], self.latest or START, key=_BY_TIME)
+        self.highest = max(max(records).seq, START.seq if self.highest is None else self.highest)
+        for shutdown in self.shutdowns:
+            split = bisect_right(in_time, shutdown.time, key=attrgetter("time"))
+            earlier = filter(None, (shutdown.before, *in_time[max(split - 1, 0) : split]))
+            later = filter(None, (shutdown.after, *in_time[split : split + 1]))
+            shutdown.before = max(earlier, key=_BY_TIME, default=None)
+            shutdown.after = min(later, key=_BY_TIME, default=None)
+        if markers or repeats:
+            self._note_crashes(markers, repeats)
+        if self.windows and self._boundaries() != before:
+            self.windows = [window for window in self.windows if self._still_holds(window)]
+
+    def window(self, consent: Position, *, floored: bool) -> Window:
+        below = [boundary for boundary in self._boundaries() if boundary.seq <= consent.seq]
+        # A later run has reused these seqs, and only time tells its records from the consented.
+        until = consent.time if any(boundary.time > consent.time for boundary in below) else END
+        if not floored:
+            return Window(START, consent, floored, until)
+        if consent.seq < self.forgotten.seq or max(below).time > consent.time:
+            return Window(consent, consent, floored, consent.time)
+        began = max(boundary.time for boundary in below if boundary.time <= consent.time)
+        return Window(Position(max(below).seq, began), consent, floored, until)
+
+    def open(self, window: Window) -> None:
+        self.windows = [*self.windows[1 - _MOST :], window]
+
+    def expects(self, at: Position) -> bool:
+        """Whether a record this far on could still be a late arrival."""
+        return any(at.seq <= window.last.seq for window in self.windows)
+
+    def covering(self, at: Position, *, floored: bool) -> Window | None:
+        """The earliest open window that a late arrival falls in."""
+        for window in self.windows:
+            if window.covers_late(at) and (window.floored or not floored):
+                return window
+        return None
+
+    def next_position(self) -> Position:
+        """Where feedback given now would stand."""
+        crashed = self.latest and max(self._boundaries()).seq > self.latest.seq
+        return Position(self.latest.seq if self.latest and crashed else END, END - 1)
+
+    def _boundaries(self) -> list[Position]:
+        found = [
+            self.forgotten,
+            *self.markers,
+            *filter(None, map(Shutdown.boundary, self.shutdowns)),
+        ]
+        for earlier, later in self.repeats:
+            found.append(later)
+            if earlier in self.markers and later not in self.markers:
+                # A run seems older than the one it replaced: the clock stepped back, and nothing
+                # tells the two apart.
+                found.append(Position(later.seq, END))
+        return found
+
+    def _note_crashes(self, markers: list[Position], repeats: list[Repeat]) -> None:
+        self.markers = sorted(self.markers + markers)
+        for dropped in self.markers[:-_MOST]:
+            self._forget(dropped)
+        del self.markers[:-_MOST]
+        candidates, self.repeats = sorted(self.repeats + repeats), []
+        for earlier, later in candidates:
+            known = (self.forgotten, *self.markers, *(start for _, start in self.repeats))
+            if not any(b.seq <= later.seq and earlier.time < b.time <= later.time for b in known):
+                self.repeats.append((earlier, later))
+            if len(self.repeats) > _MOST:
+                self._forget(self.repeats.pop(0)[1])
+
+    def _forget(self, boundary: Position) -> None:
+        was = self.forgotten
+        self.forgotten = Position(max(was.seq, boundary.seq), max(was.time, boundary.time))
+
+    def _still_holds(self, window: Window) -> bool:
+        first = self.window(window.last, floored=window.floored).first
+        return first.seq <= window.first.seq and first.time <= window.first.time

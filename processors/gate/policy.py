@@ -1,0 +1,55 @@
+"""What each mode does with a record."""
+
+from dataclasses import dataclass
+from operator import attrgetter
+
+from seamgate.otlp.batch import Identity, Role, Signal
+from seamgate.processors.gate.config import GateConfig, Mode
+from seamgate.processors.gate.profiles import PROFILES, Profile
+
+DISABLED_NOTICE = (
+    "session telemetry is DISABLED; nothing will be shared and this feedback remains local"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    mode: Mode
+    profile: Profile
+    include_earlier_runs: bool
+
+    @classmethod
+    def of(cls, config: GateConfig) -> "Gate":
+        return cls(config.mode, PROFILES[config.profile], config.include_earlier_runs)
+
+    def is_floored(self, *, versioned: bool) -> bool:
+        # A harness that states its format has already applied its own rule, from seq 0.
+        return not versioned and not self.include_earlier_runs
+
+    def refusal(self, signal: Signal, *, ops: bool) -> str | None:
+        """Why a record outside any ledger is dropped: no feedback could ever release it."""
+        if self.mode is Mode.FULL:
+            return None
+        if signal is not Signal.LOGS:
+            return f"{signal}_need_full_mode"
+        return "ops" if ops else "no_session"
+
+
+def stretches(ledger: dict[int, Identity]) -> list[dict[int, Identity]]:
+    """Cut one session's part of a request wherever it goes on past a consent, into a new run.
+
+    A stretch is judged as a whole, so that its order does not matter. But a relay may join two
+    runs in one request, and the crash that ended the first must not take back its feedback.
+    """
+    if Role.CONSENT not in map(attrgetter("role"), ledger.values()):
+        return [ledger]
+    found: list[dict[int, Identity]] = [{}]
+    consent = None
+    for index, identity in ledger.items():
+        if consent and identity.at.seq <= consent.seq and identity.at.time > consent.time:
+            found.append({})
+            consent = None
+        found[-1][index] = identity
+        if identity.role is Role.CONSENT:
+            consent = identity.at
+    return found
