@@ -1,0 +1,36 @@
+"""The counts that outlive records. They change in the transaction that moves the records."""
+
+from collections import Counter
+from enum import StrEnum
+
+from seamgate.spool.database import Db
+
+NOBODY = ""
+"""In place of an exporter: for findings, and for a gateway that has no exporter."""
+
+
+class Account(StrEnum):
+    ACCEPTED = "accepted"
+    RELEASED = "released"
+    SENT = "sent"
+    DROPPED = "dropped"
+    FINDINGS = "findings"
+
+
+Entries = Counter[tuple[str, Account, str]]
+"""Counts by exporter, account, and the reason or rule if the account has them."""
+
+
+def post(db: Db, entries: Entries) -> None:
+    db.executemany(
+        """INSERT INTO books VALUES (?, ?, ?, ?)
+           ON CONFLICT (exporter, account, detail) DO UPDATE SET count = count + excluded.count""",
+        [(*key, count) for key, count in entries.items() if count],
+    )
+
+
+def read(db: Db) -> Entries:
+    rows = db.execute("SELECT exporter, account, detail, count FROM books WHERE count")
+    return Entries(
+        {(exporter, Account(account), detail): n for exporter, account, detail, n in rows}
+    )

@@ -1,0 +1,105 @@
+"""What each exporter is owed: slices of parcels that are held, queued or set aside."""
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct, structs
+
+from seamgate.spool import books
+from seamgate.spool.books import Account, Entries
+from seamgate.spool.database import Db
+from seamgate.spool.parcels import Manifest
+
+
+class State(StrEnum):
+    HELD = "held"
+    QUEUED = "queued"
+    SET_ASIDE = "set_aside"
+
+
+class Slice(Struct, gc=False):
+    id: int | None
+    parcel: int
+    start: int
+    stop: int
+    exporter: str
+    signal: str
+    session: int | None
+    state: str
+    origin: str | None
+    """The upstream that it was queued for."""
+    consent_seq: int | None
+    consent_time: int | None
+    since: float
+    first_seq: int = 0
+    last_seq: int = 0
+    items: int = 0
+    size: int = 0
+
+    def cut(self, manifest: Manifest, start: int, stop: int, **changes: Any) -> "Slice":
+        """The same slice over other records of its parcel."""
+        seqs = [at.seq for at in manifest.positions[start:stop]] or [0]
+        return structs.replace(
+            self,
+            start=start,
+            stop=stop,
+            first_seq=min(seqs),
+            last_seq=max(seqs),
+            items=sum(manifest.items[start:stop]),
+            size=sum(manifest.sizes[start:stop]) + manifest.envelope_size,
+            **changes,
+        )
+
+
+_PUT = f"INSERT OR REPLACE INTO outbox VALUES ({', '.join('?' * len(Slice.__struct_fields__))})"
+
+
+def put(db: Db, slices: Iterable[Slice]) -> None:
+    """A slice with no id goes to the back of its queue. One with an id keeps its place."""
+    db.executemany(_PUT, map(structs.astuple, slices))
+
+
+def remove(db: Db, slices: Iterable[Slice]) -> None:
+    db.executemany("DELETE FROM outbox WHERE id = ?", [(each.id,) for each in slices])
+
+
+def get(db: Db, row: int | None) -> Slice | None:
+    return next(select(db, "id = ?", row), None)
+
+
+def queued(db: Db, exporter: str, signal: str, from_id: int) -> Iterator[Slice]:
+    where = "state = 'queued' AND exporter = ? AND signal = ? AND id >= ? ORDER BY id"
+    return select(db, where, exporter, signal, from_id)
+
+
+def held(db: Db, session: int, from_seq: int, to_seq: int, through_parcel: int) -> Iterator[Slice]:
+    """The held slices that reach into a range of seqs, lowest first."""
+    where = """state = 'held' AND session = ? AND first_seq <= ? AND last_seq >= ? AND +parcel <= ?
+               ORDER BY first_seq"""
+    return select(db, where, session, to_seq, from_seq, through_parcel)
+
+
+def holds(db: Db, session: int) -> bool:
+    query = "SELECT 1 FROM outbox WHERE state = 'held' AND session = ? LIMIT 1"
+    return bool(db.execute(query, (session,)).fetchone())
+
+
+def select(db: Db, where: str, *values: object) -> Iterator[Slice]:
+    for row in db.execute(f"SELECT * FROM outbox WHERE {where}", values):
+        yield Slice(*row)
+
+
+def drop(db: Db, reason: str, where: str, *values: object) -> int:
+    """Count and delete slices, and leave their records to be wiped. Returns their size."""
+    totals = f"SELECT exporter, sum(items), sum(size) FROM outbox WHERE {where} GROUP BY +exporter"
+    dropped = db.execute(totals, values).fetchall()
+    if dropped:
+        books.post(db, Entries({(name, Account.DROPPED, reason): n for name, n, _ in dropped}))
+        db.execute(
+            f"""INSERT OR REPLACE INTO trash SELECT parcel, sum(size) / count(DISTINCT exporter)
+                FROM outbox WHERE {where} GROUP BY +parcel""",
+            values,
+        )
+        db.execute(f"DELETE FROM outbox WHERE {where}", values)
+    return max((size for _, _, size in dropped), default=0)

@@ -1,0 +1,144 @@
+"""Records at rest. A parcel holds neighbours from one request, so that a row serves hundreds."""
+
+from collections.abc import Iterable, Sequence
+
+from isal.isal_zlib import crc32
+from msgspec import DecodeError, Struct, msgpack
+
+from seamgate.otlp.batch import Envelope, Position, Record
+from seamgate.spool.database import Db
+
+MOST_RECORDS, MOST_BYTES = 512, 1 << 20
+
+
+class Manifest(Struct, array_like=True, gc=False):
+    """What can be known of each record without reading it."""
+
+    positions: list[Position]
+    items: list[int]
+    sizes: list[int]
+    envelope_size: int
+
+
+class _Contents(Struct, array_like=True, gc=False):
+    envelope: Envelope
+    data: list[bytes]
+    findings: list[dict[str, int] | None]
+
+
+class Parcel(Struct, gc=False):
+    pipeline: str
+    rules: str
+    """The fingerprint of the rules that redacted it."""
+    manifest: Manifest
+    records: list[Record]
+
+
+class Damaged(Exception):
+    """A parcel's bytes are not those that were stored."""
+
+
+_read_manifest = msgpack.Decoder(Manifest).decode
+_read_contents = msgpack.Decoder(_Contents).decode
+
+
+def store(
+    db: Db, pipeline: str, rules: str, records: Sequence[Record], positions: list[Position]
+) -> tuple[int, Manifest]:
+    """Store records that share an envelope."""
+    envelope, data = records[0].envelope, [record.data for record in records]
+    items, shared = [record.items for record in records], len(envelope.resource + envelope.scope)
+    manifest = Manifest(positions, items, list(map(len, data)), shared)
+    contents = _Contents(envelope, data, [record.findings for record in records])
+    stored = db.execute(
+        "INSERT INTO parcels (pipeline, rules, checksum, manifest, contents) VALUES (?,?,?,?,?)",
+        (pipeline, rules, *_sealed(msgpack.encode(manifest), contents)),
+    )
+    return stored.lastrowid or 0, manifest
+
+
+def load(db: Db, parcel: int) -> Parcel:
+    pipeline, rules, listed, contents = _unsealed(db, parcel)
+    manifest, envelope = _read_manifest(listed), contents.envelope
+    records = [
+        Record(envelope, data, items, None, "", None, findings)
+        for data, items, findings in zip(
+            contents.data, manifest.items, contents.findings, strict=True
+        )
+    ]
+    return Parcel(pipeline, rules, manifest, records)
+
+
+def manifest(db: Db, parcel: int) -> Manifest:
+    found = db.execute("SELECT manifest FROM parcels WHERE id = ?", (parcel,)).fetchone()
+    try:
+        return _read_manifest(found[0] if found else b"")
+    except DecodeError:
+        raise Damaged from None
+
+
+def newest(db: Db) -> int:
+    return db.execute("SELECT max(id) FROM parcels").fetchone()[0] or 0
+
+
+def free_delivered(db: Db, parcels: Iterable[int]) -> None:
+    """Delete those that no exporter still waits for."""
+    # Zeroing pages would double the writing, for records that have left the machine anyway.
+    db.execute("PRAGMA secure_delete = FAST")
+    try:
+        db.executemany(
+            """DELETE FROM parcels WHERE id = ?1
+               AND NOT EXISTS (SELECT 1 FROM outbox WHERE parcel = ?1)
+               AND NOT EXISTS (SELECT 1 FROM trash WHERE parcel = ?1)""",
+            zip(parcels),
+        )
+    finally:
+        db.execute("PRAGMA secure_delete = ON")
+
+
+def trash_size(db: Db) -> int:
+    return db.execute("SELECT sum(size) FROM trash").fetchone()[0] or 0
+
+
+def wipe_trash(db: Db, most_bytes: int) -> bool:
+    """Overwrite some dropped records. Returns whether there were any."""
+    trash = db.execute("SELECT parcel, size FROM trash LIMIT 1024").fetchall()
+    for parcel, size in trash:
+        _wipe(db, parcel)
+        db.execute("DELETE FROM trash WHERE parcel = ?", (parcel,))
+        if (most_bytes := most_bytes - size) < 0:
+            break
+    return bool(trash)
+
+
+def _wipe(db: Db, parcel: int) -> None:
+    owed = db.execute("SELECT start, stop FROM outbox WHERE parcel = ?", (parcel,)).fetchall()
+    if not owed:
+        db.execute("DELETE FROM parcels WHERE id = ?", (parcel,))
+        return
+    try:
+        _, _, listed, contents = _unsealed(db, parcel)
+    except Damaged:
+        return
+    kept = {index for start, stop in owed for index in range(start, stop)}
+    contents.data = [data if index in kept else b"" for index, data in enumerate(contents.data)]
+    db.execute(
+        "UPDATE parcels SET checksum = ?, manifest = ?, contents = ? WHERE id = ?",
+        (*_sealed(listed, contents), parcel),
+    )
+
+
+def _sealed(listed: bytes, contents: _Contents) -> tuple[int, bytes, bytes]:
+    packed = msgpack.encode(contents)
+    return crc32(packed, crc32(listed)), listed, packed
+
+
+def _unsealed(db: Db, parcel: int) -> tuple[str, str, bytes, _Contents]:
+    # SQLite notices damage to its own structure, but not to the bytes of a value.
+    query = "SELECT pipeline, rules, checksum, manifest, contents FROM parcels WHERE id = ?"
+    match db.execute(query, (parcel,)).fetchone():
+        case pipeline, rules, checksum, bytes(listed), bytes(packed) if checksum == crc32(
+            packed, crc32(listed)
+        ):
+            return pipeline, rules, listed, _read_contents(packed)
+    raise Damaged

@@ -1,0 +1,98 @@
+"""The front of an exporter's queue: looking at it, reading it, and moving past it."""
+
+from bisect import bisect_right
+from itertools import accumulate
+
+from msgspec import Struct, structs
+
+from seamgate.otlp.batch import Record
+from seamgate.spool import backlog, outbox, parcels, sessions
+from seamgate.spool.database import Db
+from seamgate.spool.outbox import Slice, State
+from seamgate.spool.parcels import Parcel
+
+Cursor = tuple[int, int]
+"""A slice's id, and the index in its parcel to go on from."""
+
+
+class Amount(Struct, frozen=True):
+    items: int
+    size: int
+
+
+class Piece(Struct):
+    """The start of a queued slice, or all of it, with its records."""
+
+    slice: Slice
+    records: list[Record]
+    pipeline: str
+    rules: str
+    session: sessions.Row | None
+
+
+def waiting(db: Db, exporter: str, signal: str, cursor: Cursor, enough: Amount) -> Amount:
+    """How much is queued, counted only until it is enough."""
+    items = size = 0
+    for queued in outbox.queued(db, exporter, signal, cursor[0]):
+        if (queued.id, queued.stop) != cursor:
+            items, size = items + queued.items, size + queued.size
+        if items >= enough.items or size >= enough.size:
+            break
+    return Amount(items, size)
+
+
+def front(
+    db: Db, exporter: str, signal: str, cursor: Cursor, most: Amount, most_records: int
+) -> list[Piece]:
+    """As many records as fit, and at least one if any is queued."""
+    pieces: list[Piece] = []
+    items, size = most.items, most.size
+    loaded: tuple[int, Parcel] | None = None
+    damaged = set()
+    for queued in outbox.queued(db, exporter, signal, cursor[0]):
+        start = max(queued.start, cursor[1]) if queued.id == cursor[0] else queued.start
+        if start == queued.stop:
+            continue
+        try:
+            if not loaded or loaded[0] != queued.parcel:
+                loaded = queued.parcel, parcels.load(db, queued.parcel)
+        except parcels.Damaged:
+            damaged.add(queued.parcel)
+            continue
+        parcel, taken = loaded[1], queued
+        count = min(queued.stop - start, most_records)
+        if queued.items > items or queued.size > size:
+            manifest, span = parcel.manifest, slice(start, queued.stop)
+            by_items = bisect_right(list(accumulate(manifest.items[span])), items)
+            room = size - manifest.envelope_size
+            by_size = bisect_right(list(accumulate(manifest.sizes[span])), room)
+            count = max(min(count, by_items, by_size), not pieces)
+        if not count:
+            break
+        if count < queued.stop - queued.start:
+            taken = queued.cut(parcel.manifest, start, start + count)
+        session = None if queued.session is None else sessions.get(db, queued.session)
+        records = parcel.records[start : start + count]
+        pieces.append(Piece(taken, records, parcel.pipeline, parcel.rules, session))
+        items, size, most_records = items - taken.items, size - taken.size, most_records - count
+        if taken.stop < queued.stop or not most_records:
+            break
+    for parcel_id in damaged:
+        backlog.drop_damaged(db, parcel_id)
+    return pieces
+
+
+def pass_over(db: Db, slices: list[Slice]) -> list[Slice]:
+    """Take what `front` gave off the queue. Returns those that nothing had dropped meanwhile."""
+    found = [(taken, whole) for taken in slices if (whole := outbox.get(db, taken.id))]
+    outbox.remove(db, [taken for taken, _ in found])
+    for taken, whole in found:
+        if taken.stop < whole.stop:
+            manifest = parcels.manifest(db, whole.parcel)
+            outbox.put(db, [whole.cut(manifest, taken.stop, whole.stop)])
+    return [taken for taken, _ in found]
+
+
+def set_aside(db: Db, slices: list[Slice], now: float) -> None:
+    changes = {"id": None, "state": State.SET_ASIDE, "since": now}
+    outbox.put(db, [structs.replace(each, **changes) for each in pass_over(db, slices)])

@@ -1,0 +1,119 @@
+"""Moves what a consent covers from held to queued, in seq order and in bounded steps.
+
+The consent itself is one row, so it is acknowledged at once however much it covers.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+
+from msgspec import Struct, structs
+
+from seamgate.otlp.batch import Position
+from seamgate.spool import books, exporters, outbox, parcels
+from seamgate.spool.books import Account, Entries
+from seamgate.spool.database import Db
+from seamgate.spool.outbox import Slice, State
+from seamgate.spool.parcels import Manifest
+
+_STEP = 20_000
+# What reading one slice costs, in records.
+_SLICE_COST = 20
+
+Run = tuple[Slice, Manifest, int, int]
+"""Neighbouring records in a held slice: from the first index up to the second."""
+
+
+class Release(Struct):
+    id: int | None
+    session: int
+    from_seq: int
+    from_time: int
+    until_time: int
+    consent_seq: int
+    consent_time: int
+    through_parcel: int
+    """What arrives after the consent is judged on arrival, and more strictly."""
+
+    def covers(self, at: Position) -> bool:
+        in_time = self.from_time <= at.time <= self.until_time
+        return in_time and self.from_seq <= at.seq <= self.consent_seq
+
+
+def begin(db: Db, release: Release) -> None:
+    db.execute("INSERT OR REPLACE INTO releases VALUES (?,?,?,?,?,?,?,?)", structs.astuple(release))
+
+
+def pending(db: Db) -> bool:
+    return bool(db.execute("SELECT 1 FROM releases LIMIT 1").fetchone())
+
+
+def advance(db: Db, now: float) -> bool:
+    """Do a step of the oldest releases. Returns whether there were any."""
+    budget = _STEP
+    while budget > 0 and (row := db.execute("SELECT * FROM releases ORDER BY id").fetchone()):
+        release = Release(*row)
+        runs, next_seq, cost = next_runs(db, release)
+        _queue(db, release, runs, now)
+        budget -= cost + _SLICE_COST
+        if next_seq is None:
+            db.execute("DELETE FROM releases WHERE id = ?", (release.id,))
+        else:
+            begin(db, structs.replace(release, from_seq=next_seq))
+    return budget < _STEP
+
+
+def next_runs(db: Db, release: Release) -> tuple[list[Run], int | None, int]:
+    """A step's worth of covered records in seq order, the seq to go on from, and the work done."""
+    slices: list[tuple[Slice, Manifest]] = []
+    next_seq, cost = None, 0
+    bounds = release.from_seq, release.consent_seq, release.through_parcel
+    for held in outbox.held(db, release.session, *bounds):
+        if cost > _STEP and held.first_seq > release.from_seq:
+            next_seq = held.first_seq
+            break
+        cost += held.stop - held.start + _SLICE_COST
+        try:
+            slices.append((held, parcels.manifest(db, held.parcel)))
+        except parcels.Damaged:
+            continue  # It stays held, and is counted when it expires.
+    step = release if next_seq is None else structs.replace(release, consent_seq=next_seq - 1)
+    covered = sorted(
+        (held.exporter, at.seq, at.time, number, index)
+        for number, (held, manifest) in enumerate(slices)
+        for index, at in enumerate(manifest.positions[held.start : held.stop], held.start)
+        if step.covers(at)
+    )
+    runs = [
+        (slices[number][0], slices[number][1], start, stop)
+        for number, records in groupby(covered, itemgetter(3))
+        for start, stop in _ranges([record[4] for record in records])
+    ]
+    return runs, next_seq, cost
+
+
+def _queue(db: Db, release: Release, runs: list[Run], now: float) -> None:
+    origins, released = exporters.origins(db), Entries()
+    consent = {"consent_seq": release.consent_seq, "consent_time": release.consent_time}
+    remaining: dict[int | None, tuple[Slice, Manifest, set[int]]] = {}
+    slices = []
+    for held, manifest, start, stop in runs:
+        origin = origins.get(held.exporter)
+        state = State.SET_ASIDE if origin is None else State.QUEUED
+        changes = {"id": None, "state": state, "origin": origin, "since": now, **consent}
+        slices.append(held.cut(manifest, start, stop, **changes))
+        released[held.exporter, Account.RELEASED, ""] += slices[-1].items
+        if held.id not in remaining:
+            remaining[held.id] = held, manifest, set(range(held.start, held.stop))
+        remaining[held.id][2].difference_update(range(start, stop))
+    for held, manifest, indexes in remaining.values():
+        slices += [held.cut(manifest, *rest, id=None) for rest in _ranges(sorted(indexes))]
+    outbox.remove(db, [held for held, _, _ in remaining.values()])
+    outbox.put(db, slices)
+    books.post(db, released)
+
+
+def _ranges(indexes: Sequence[int]) -> Iterator[tuple[int, int]]:
+    for _, neighbours in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]):
+        run = list(neighbours)
+        yield run[0][1], run[-1][1] + 1

@@ -1,0 +1,118 @@
+"""The spool's format. A released step never changes: a new format appends one."""
+
+MIGRATIONS = (
+    """
+    -- `key` is a keyed hash, and `label` the redacted id. `history` is the gate's, in MessagePack.
+    CREATE TABLE sessions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        key BLOB NOT NULL UNIQUE,
+        label TEXT NOT NULL,
+        has_seqs INTEGER NOT NULL,
+        versioned INTEGER NOT NULL,
+        seen REAL NOT NULL DEFAULT 0,
+        identities INTEGER NOT NULL DEFAULT 0,
+        history BLOB
+    );
+
+    CREATE TABLE identities (
+        session INTEGER NOT NULL,
+        seq INTEGER NOT NULL,
+        time INTEGER NOT NULL,
+        PRIMARY KEY (session, seq, time)
+    ) WITHOUT ROWID;
+
+    -- Redacted records of one session and one envelope, stored once however many exporters wait.
+    CREATE TABLE parcels (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        pipeline TEXT NOT NULL,
+        rules TEXT NOT NULL,
+        checksum INTEGER NOT NULL,
+        manifest BLOB NOT NULL,
+        contents BLOB NOT NULL
+    );
+
+    -- The records `start` to `stop` of a parcel, as one exporter is owed them. Ids give the order.
+    -- With no consent, a row that is not held has FULL as its authority.
+    CREATE TABLE outbox (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        parcel INTEGER NOT NULL,
+        start INTEGER NOT NULL,
+        stop INTEGER NOT NULL,
+        exporter TEXT NOT NULL,
+        signal TEXT NOT NULL,
+        session INTEGER,
+        state TEXT NOT NULL,
+        origin TEXT,
+        consent_seq INTEGER,
+        consent_time INTEGER,
+        since REAL NOT NULL,
+        first_seq INTEGER NOT NULL,
+        last_seq INTEGER NOT NULL,
+        items INTEGER NOT NULL,
+        size INTEGER NOT NULL
+    );
+    CREATE INDEX outbox_by_parcel ON outbox (parcel);
+    CREATE INDEX queue ON outbox (exporter, signal) WHERE state = 'queued';
+    CREATE INDEX holdings ON outbox (session, first_seq) WHERE state = 'held';
+
+    -- Consents whose held records are not all queued yet.
+    CREATE TABLE releases (
+        id INTEGER PRIMARY KEY,
+        session INTEGER NOT NULL,
+        from_seq INTEGER NOT NULL,
+        from_time INTEGER NOT NULL,
+        until_time INTEGER NOT NULL,
+        consent_seq INTEGER NOT NULL,
+        consent_time INTEGER NOT NULL,
+        through_parcel INTEGER NOT NULL
+    );
+
+    -- Parcels with dropped records that are still to be wiped.
+    CREATE TABLE trash (parcel INTEGER PRIMARY KEY, size INTEGER NOT NULL);
+
+    CREATE TABLE exporters (
+        name TEXT PRIMARY KEY,
+        origin TEXT NOT NULL,
+        destination TEXT NOT NULL
+    ) WITHOUT ROWID;
+
+    CREATE TABLE faults (
+        exporter TEXT NOT NULL,
+        signal TEXT NOT NULL,
+        message TEXT NOT NULL,
+        at REAL NOT NULL,
+        failing INTEGER NOT NULL,
+        PRIMARY KEY (exporter, signal)
+    ) WITHOUT ROWID;
+
+    CREATE TABLE books (
+        exporter TEXT NOT NULL,
+        account TEXT NOT NULL,
+        detail TEXT NOT NULL,
+        count INTEGER NOT NULL,
+        PRIMARY KEY (exporter, account, detail)
+    ) WITHOUT ROWID;
+
+    CREATE TABLE ledger (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        at REAL NOT NULL,
+        exporter TEXT NOT NULL,
+        destination TEXT NOT NULL,
+        signal TEXT NOT NULL,
+        session_id TEXT,
+        first_seq INTEGER,
+        last_seq INTEGER,
+        records INTEGER NOT NULL,
+        authority TEXT NOT NULL,
+        feedback_seq INTEGER,
+        feedback_time INTEGER,
+        rules TEXT NOT NULL,
+        findings TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        rejected INTEGER NOT NULL
+    );
+
+    -- The gate that the spool last ran under, for commands that find no gateway running.
+    CREATE TABLE gate (id INTEGER PRIMARY KEY CHECK (id = 1), config TEXT NOT NULL);
+    """,
+)

@@ -1,0 +1,82 @@
+"""An open spool: its directory's lock, its key, its database and its clock."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from seamgate.spool import backlog, directory, parcels
+from seamgate.spool.config import SpoolConfig
+from seamgate.spool.database import Database, Db
+from seamgate.spool.errors import SpoolError
+
+_JUMP = 60.0
+_WIPED_AT_ONCE = 2 << 20
+
+
+class Spool:
+    def __init__(self, config: SpoolConfig, *, create: bool, patience: float = 2.0) -> None:
+        """Open it, waiting `patience` seconds for the lock. Unless `create`, add no file."""
+        self.config = config
+        self.limit = config.max_size_mib << 20
+        if create:
+            directory.create(config.directory)
+        self.has_directory = (config.directory / directory.LOCK).exists()
+        stored = not config.in_memory and (
+            create or (config.directory / directory.DATABASE).exists()
+        )
+        with ExitStack() as opened:
+            if self.has_directory or stored:
+                opened.callback(directory.lock(config.directory, patience).release)
+            keyed = create or stored
+            self.key = (
+                directory.installation_key(config.directory) if keyed else secrets.token_bytes(32)
+            )
+            self.database = Database(config.directory if stored else None)
+            opened.callback(self.database.close)
+            self.close = opened.pop_all().close
+        self._offset = time.time() - _elapsed()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Db]:
+        """A transaction in which stored times can be compared with `time.time()`."""
+        with self.database.transaction() as db:
+            offset = time.time() - _elapsed()
+            if abs(offset - self._offset) > _JUMP:
+                backlog.shift_times(db, offset - self._offset)
+                db.executescript("BEGIN")  # Commits the shift, whatever becomes of the rest.
+            self._offset = offset
+            yield db
+
+    def start(self, prepare: Callable[[Db], None]) -> None:
+        """Run `prepare` now, and again on the empty spool that replaces a corrupt one."""
+        generation, self.database.on_replaced = self.database.generation, prepare
+        try:
+            with self.transaction() as db:
+                prepare(db)
+        except SpoolError:
+            if self.database.generation == generation:
+                raise
+
+    def step(self, work: Callable[[Db], bool]) -> bool:
+        """One transaction of a long job. `work` returns whether it found anything to do."""
+        with self.transaction() as db:
+            found = work(db)
+        if found:
+            time.sleep(0.001)  # Lets a waiting request have the lock.
+        return found
+
+    def wipe(self) -> None:
+        """Leave no trace of any dropped record in the files."""
+        wiped = False
+        while self.step(lambda db: parcels.wipe_trash(db, _WIPED_AT_ONCE)):
+            wiped = True
+        if wiped:
+            self.database.shrink()
+
+
+def _elapsed() -> float:
+    """Seconds on a clock that nobody sets, and that runs on while a laptop sleeps."""
+    if not hasattr(time, "clock_gettime"):
+        return time.monotonic()
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
