@@ -11,6 +11,14 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 3
 
+interop: $(INSTALLED)
+	tests/interop/install
+	$(BIN)/pytest -q tests/interop
+
+bench: $(INSTALLED)
+	tests/interop/install otelcol
+	$(BIN)/python -m bench
+
 lint: $(INSTALLED) types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -1,0 +1,13 @@
+"""`seamgate run`."""
+
+from seamgate.cli.options import Configs, ModeFlag, Sets, Upstream
+
+
+def command(
+    configs: Configs = None, sets: Sets = None, mode: ModeFlag = None, upstream: Upstream = None
+) -> None:
+    """Serve until SIGINT or SIGTERM. SIGHUP reloads the configuration."""
+    from seamgate.service.config.load import load
+    from seamgate.service.process import serve
+
+    serve(lambda: load(configs, sets=sets, mode=mode, upstream=upstream))

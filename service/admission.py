@@ -1,0 +1,149 @@
+"""Applies the gate to one request, inside the transaction that commits it."""
+
+import hmac
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter, lt
+
+from msgspec import msgpack
+
+from seamgate.otlp.batch import Batch, Identity, Position, Role, Session
+from seamgate.processors.gate.config import Mode
+from seamgate.processors.gate.history import History, Repeat, Window
+from seamgate.processors.gate.policy import Gate, stretches
+from seamgate.service.packing import Packing
+from seamgate.spool import outbox, parcels, releases, sessions
+from seamgate.spool.database import Db
+from seamgate.spool.outbox import State
+from seamgate.spool.releases import Release
+
+_LONGEST_LABEL = 256
+_decode_history = msgpack.Decoder(History).decode
+
+
+def history_of(row: sessions.Row) -> History:
+    return _decode_history(row.history) if row.history else History()
+
+
+def release_of(session: int, window: Window, through_parcel: int) -> Release:
+    first, last = window.first, window.last
+    bounds = first.seq, first.time, window.held_until, last.seq, last.time
+    return Release(None, session, *bounds, through_parcel)
+
+
+@dataclass(slots=True)
+class Admission:
+    db: Db
+    gate: Gate
+    packing: Packing
+    key: bytes
+    label: Callable[[str], str]
+    """Redacts a session's id."""
+    now: float
+
+    def admit(self, batch: Batch) -> set[int]:
+        """Hold, queue or drop every record. Returns the sessions that gave consent."""
+        ledgers: dict[Session, dict[int, Identity]] = defaultdict(dict)
+        shutdowns: dict[Session, list[int]] = defaultdict(list)
+        others: dict[bool, list[int]] = defaultdict(list)
+        ops = Role.OPS, Role.SHUTDOWN
+        for index, record in enumerate(batch.records):
+            identity = record.identity
+            if identity and identity.role not in ops:
+                ledgers[identity.session][index] = identity
+                continue
+            others[identity is not None].append(index)
+            if identity and identity.role is Role.SHUTDOWN:
+                shutdowns[identity.session].append(identity.at.time)
+
+        for are_ops, indexes in others.items():
+            if reason := self.gate.refusal(batch.signal, ops=are_ops):
+                self.packing.drop(indexes, reason)
+            else:
+                self.packing.store(indexes, State.QUEUED)
+        consenting = {
+            self._admit_session(session, ledgers[session], shutdowns[session])
+            for session in dict.fromkeys([*ledgers, *shutdowns])
+        }
+        return {session for session in consenting if session is not None}
+
+    def _admit_session(
+        self, session: Session, ledger: dict[int, Identity], shutdowns: list[int]
+    ) -> int | None:
+        row = self._row(session)
+        history, floored = history_of(row), self.gate.is_floored(versioned=row.versioned)
+        if shutdowns:
+            history.note_shutdowns(shutdowns, sessions.positions(self.db, row.id))
+        added, consented = 0, False
+        for stretch in stretches(ledger):
+            fresh = self._note(row.id, history, stretch) if row.has_seqs else stretch
+            added += len(fresh) * row.has_seqs
+            self._store(row.id, history, fresh, floored)
+            consents = [each.at for each in fresh.values() if each.role is Role.CONSENT]
+            for consent in sorted(consents):
+                self._consent(row.id, history, history.window(consent, floored=floored))
+                consented = True
+        sessions.update(self.db, row.id, msgpack.encode(history), added, self.now)
+        return row.id if consented else None
+
+    def _row(self, session: Session) -> sessions.Row:
+        key = hmac.digest(self.key, msgpack.encode((self.gate.profile.name, session)), "sha256")
+        return sessions.find(self.db, key) or sessions.create(
+            self.db,
+            key,
+            self.label(session.id)[:_LONGEST_LABEL],
+            has_seqs=self.gate.profile.seq is not None,
+            versioned=session.format_version is not None,
+        )
+
+    def _note(
+        self, session: int, history: History, stretch: dict[int, Identity]
+    ) -> dict[int, Identity]:
+        """Remember the records' positions and drop the duplicates. Returns the rest."""
+        positions = list(map(attrgetter("at"), stretch.values()))
+        seqs = [] if history.highest is None else [history.highest]
+        seqs += map(attrgetter("seq"), positions)
+        repeats: list[Repeat] = []
+        if all(map(lt, seqs, seqs[1:])):
+            sessions.remember(self.db, session, positions)
+        else:
+            fresh = {n: it for n, it in stretch.items() if self._is_new(session, it.at, repeats)}
+            self.packing.drop([index for index in stretch if index not in fresh], "duplicate")
+            stretch, positions = fresh, [identity.at for identity in fresh.values()]
+        markers = [each.at for each in stretch.values() if each.role is Role.RUN_START]
+        history.note(positions, markers, repeats)
+        return stretch
+
+    def _is_new(self, session: int, at: Position, repeats: list[Repeat]) -> bool:
+        before, after = sessions.twins(self.db, session, at)
+        if before == at.time:
+            return False
+        if before is not None:
+            repeats.append((Position(at.seq, before), at))
+        if after is not None:
+            repeats.append((at, Position(at.seq, after)))
+        sessions.remember(self.db, session, [at])
+        return True
+
+    def _store(
+        self, session: int, history: History, fresh: dict[int, Identity], floored: bool
+    ) -> None:
+        if self.gate.mode is Mode.FULL:
+            return self.packing.store(list(fresh), State.QUEUED, session)
+        in_order = sorted(fresh, key=lambda index: fresh[index].at)
+        if not in_order or not history.expects(fresh[in_order[0]].at):
+            return self.packing.store(in_order, State.HELD, session)
+        for window, indexes in groupby(
+            in_order, lambda index: history.covering(fresh[index].at, floored=floored)
+        ):
+            state = State.QUEUED if window else State.HELD
+            self.packing.store(list(indexes), state, session, window.last if window else None)
+        return None
+
+    def _consent(self, session: int, history: History, window: Window) -> None:
+        if self.gate.mode is Mode.FULL and not outbox.holds(self.db, session):
+            return
+        history.open(window)
+        releases.begin(self.db, release_of(session, window, parcels.newest(self.db)))

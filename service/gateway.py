@@ -1,0 +1,148 @@
+"""Builds a gateway from a plan, in the order that lets it stop cleanly from any point."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from seamgate.exporter.build import open_exporter
+from seamgate.otlp.batch import Signal
+from seamgate.processors.gate.config import Mode
+from seamgate.processors.gate.policy import Gate
+from seamgate.receiver.budget import Budget
+from seamgate.receiver.consumer import Consumer, Export, Receipt
+from seamgate.receiver.server import Receiver, start_receiver
+from seamgate.service import control
+from seamgate.service.desk import Desk
+from seamgate.service.dispatch import Dispatch
+from seamgate.service.housekeeping import Housekeeping
+from seamgate.service.ingest import Disabled, Ingest
+from seamgate.service.lane import Lane, Lanes
+from seamgate.service.plan import Pipeline, Plan
+from seamgate.service.processing import Processing
+from seamgate.service.restart import reconcile
+from seamgate.service.telemetry.meters import ITEMS, Meters
+from seamgate.service.telemetry.serve import telemetry
+from seamgate.service.workers import Workers
+from seamgate.settings.errors import SetupError
+from seamgate.spool.errors import SpoolError
+from seamgate.spool.store import Spool
+
+Consume = Callable[[str, Sequence[Pipeline], Export], Receipt]
+
+
+@dataclass(slots=True)
+class Gateway:
+    desk: Desk
+    endpoints: dict[str, str] = field(default_factory=dict)
+    """As bound: by `health`, `metrics`, and each receiver's name and transport, as `otlp/http`."""
+    ready: bool = False
+
+
+@asynccontextmanager
+async def open_gateway(plan: Plan) -> AsyncIterator[Gateway]:
+    """Serve within the block. Leaving it drains for at most the shutdown timeout."""
+    gate, meters = Gate.of(plan.gate), Meters()
+    uploading = gate.mode is not Mode.DISABLED
+    async with AsyncExitStack() as stack:
+        spool = _open_spool(plan, stack)
+        housekeeping = Housekeeping(spool, sending=uploading)
+        consume: Consume
+        if uploading:
+            ingest = _open_flows(plan, gate, spool, housekeeping, meters, stack)
+            lanes, consume = ingest.lanes, ingest.consume
+            housekeeping.start(lanes.wake, partial(_learn_rotated_tokens, plan, ingest.processing))
+        else:
+            lanes, consume = Lanes([]), Disabled(gate, meters).consume
+            housekeeping.start(lanes.wake, lambda: None)
+        stack.callback(housekeeping.stop)
+
+        ignored = partial(_received, meters) if not uploading else int
+        gateway = Gateway(Desk(spool, running=plan.gate, on_queued=lanes.hurry, ignored=ignored))
+        watching = telemetry(plan, meters, gateway.desk.status, lambda: gateway.ready)
+        receivers: list[Receiver] = []
+        stack.push_async_callback(lanes.drain, 0)
+        gateway.endpoints |= await stack.enter_async_context(watching)
+        budget = Budget(plan.max_bytes_in_flight)
+        for name, config in plan.receivers.items():
+            consumers = _consumers(plan, name, consume)
+            receivers.append(await start_receiver(config, consumers, plan.authenticators, budget))
+            stack.push_async_callback(receivers[-1].stop, 0)
+            gateway.endpoints |= {f"{name}/{k}": at for k, at in receivers[-1].endpoints.items()}
+        if spool.has_directory:
+            stack.enter_context(control.serve(spool.config.directory, gateway.desk))
+
+        gateway.ready = True
+        yield gateway
+        gateway.ready = False
+        deadline = time.monotonic() + plan.shutdown_timeout
+        await asyncio.gather(*(each.stop(plan.shutdown_timeout / 2) for each in receivers))
+        await lanes.drain(deadline)
+
+
+def _open_spool(plan: Plan, stack: AsyncExitStack) -> Spool:
+    spool = Spool(plan.spool, create=plan.gate.mode is not Mode.DISABLED)
+    stack.callback(spool.close)
+    try:
+        spool.start(partial(reconcile, plan=plan))
+    except SpoolError as error:
+        raise SetupError(f"{plan.spool.directory}: the spool cannot be opened: {error}.") from None
+    return spool
+
+
+def _open_flows(
+    plan: Plan,
+    gate: Gate,
+    spool: Spool,
+    housekeeping: Housekeeping,
+    meters: Meters,
+    stack: AsyncExitStack,
+) -> Ingest:
+    known = [secret for route in plan.routes.values() for secret in route.exporter.secrets()]
+    processing = Processing(plan.pipelines, gate.profile, spool.key, [*known, *_tokens(plan)])
+    process = processing.run
+    if plan.workers:
+        workers = Workers(plan.workers, processing, plan.telemetry)
+        stack.callback(workers.close)
+        process = workers.run
+
+    exporters = {}
+    for name, route in plan.routes.items():
+        exporters[name] = open_exporter(route.exporter, plan.authenticators)
+        stack.push_async_callback(exporters[name].close)
+    lanes = Lanes(
+        Lane(
+            Dispatch(name, signal, route, gate.mode, spool, processing),
+            exporters[name],
+            meters,
+            housekeeping.stir,
+        )
+        for name, route in plan.routes.items()
+        for signal in filter(route.exporter.serves, Signal)
+    )
+    origins = {name: route.exporter.origin for name, route in plan.routes.items()}
+    return Ingest(gate, spool, processing, process, origins, lanes, housekeeping, meters)
+
+
+def _consumers(plan: Plan, receiver: str, consume: Consume) -> dict[Signal, Consumer]:
+    fed = [pipeline for pipeline in plan.pipelines if receiver in pipeline.receivers]
+    return {
+        signal: partial(consume, receiver, [each for each in fed if each.signal is signal])
+        for signal in {pipeline.signal for pipeline in fed}
+    }
+
+
+def _tokens(plan: Plan) -> list[str]:
+    return [secret for bearer in plan.authenticators.values() for secret in bearer.secrets()]
+
+
+def _learn_rotated_tokens(plan: Plan, processing: Processing) -> None:
+    with suppress(SetupError):  # Whatever uses the file reports that it cannot be read.
+        processing.learn(set(_tokens(plan)) - set(processing.arguments[-1]))
+
+
+def _received(meters: Meters) -> int:
+    counts = (meters.read(f"receiver_accepted_{item}") for item in ITEMS.values())
+    return sum(sum(by_label.values()) for by_label in counts)

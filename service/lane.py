@@ -1,0 +1,210 @@
+"""The second flow: when to send, and what to do about each answer.
+
+Each exporter has a lane for each signal, so that no failing endpoint stalls another. A lane has
+one request under way at a time, which keeps a session's records in order.
+"""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from seamgate.exporter.protocol import Blocked, Delivered, Exporter, Outcome, Refused, Unreachable
+from seamgate.otlp.batch import Batch
+from seamgate.receiver.answers import describe
+from seamgate.service.dispatch import Dispatch
+from seamgate.service.shipment import Shipment
+from seamgate.service.telemetry.meters import Meters
+from seamgate.spool.errors import SpoolError
+from seamgate.spool.outbox import Slice
+
+_log = logging.getLogger("seamgate.delivery")
+
+# After this many refusals in a row the upstream refuses everything, and halving will find nothing.
+_MOST_REFUSALS = 64
+_LONGEST_RETRY_AFTER = 3600.0
+_SPOOL_PATIENCE = 1.0
+
+
+class Lane:
+    def __init__(
+        self, dispatch: Dispatch, exporter: Exporter, meters: Meters, on_sent: Callable[[], None]
+    ) -> None:
+        self.key = dispatch.name, dispatch.signal.value
+        self._dispatch, self._exporter, self._meters = dispatch, exporter, meters
+        self._on_sent = on_sent
+        self._loop = asyncio.get_running_loop()
+        self._arrived, self._hurried = asyncio.Event(), asyncio.Event()
+        # How much more must be queued before the lane is worth waking.
+        self._wanted_items = self._wanted_size = 0.0
+        self._deadline = math.inf
+        self.task = asyncio.create_task(self._run())
+
+    def notice(self, items: float, size: float) -> None:
+        """Say, from any thread, that this much more is queued."""
+        self._wanted_items -= items
+        self._wanted_size -= size
+        if self._wanted_items <= 0 or self._wanted_size <= 0:
+            self._wanted_items = self._wanted_size = 2.0**62
+            self._call(self._arrived.set)
+
+    def hurry(self) -> None:
+        """Cut a backoff short, from any thread."""
+        self._call(self._hurried.set)
+
+    def drain(self, deadline: float) -> None:
+        """Send without waiting for full batches, and end when nothing more can go in time."""
+        self._deadline = deadline
+        self._arrived.set()
+        self._hurried.set()
+
+    def _call(self, callback: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(callback)
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                return await self._deliver()
+            except SpoolError as error:
+                _log.error("%s cannot read the spool: %s", self._dispatch.name, error)
+            except Exception as error:
+                _log.error("%s failed: %s", self._dispatch.name, describe(error))
+            await asyncio.sleep(_SPOOL_PATIENCE)
+
+    async def _deliver(self) -> None:
+        enough, due = self._dispatch.enough, math.inf
+        while True:
+            self._wanted_items = self._wanted_size = 0
+            self._arrived.clear()
+            draining = self._deadline < math.inf
+            waiting = await asyncio.to_thread(self._dispatch.waiting)
+            if not waiting.items:
+                if draining:
+                    return
+                due = math.inf
+                await _wait(self._arrived, _SPOOL_PATIENCE if self._dispatch.unsettled else None)
+                continue
+            due = min(due, time.monotonic() + self._dispatch.route.batching.delay)
+            is_full = waiting.items >= enough.items or waiting.size >= enough.size
+            if not is_full and time.monotonic() < due and self._deadline == math.inf:
+                self._wanted_items = enough.items - waiting.items
+                self._wanted_size = enough.size - waiting.size
+                self._arrived.clear()
+                await _wait(self._arrived, due - time.monotonic())
+                continue
+            if not await self._send_batch(by_timeout=not is_full):
+                return
+            if not is_full:
+                due = math.inf
+            self._on_sent()
+
+    async def _send_batch(self, *, by_timeout: bool) -> bool:
+        """Send the front of the queue, in halves where it is refused. False if time ran out."""
+        dispatch, backoff = self._dispatch, self._dispatch.route.backoff
+        sizes, refusals = [dispatch.route.batching.max_records], 0
+        wait, failing_since = backoff.initial, math.inf
+        while sizes:
+            # Each attempt reads afresh, so that what was discarded meanwhile does not leave.
+            shipment, batch = await asyncio.to_thread(dispatch.take, sizes[-1])
+            if not shipment.slices:
+                break
+            outcome = await self._attempt(batch)
+            del batch
+            if isinstance(outcome, Unreachable | Blocked):
+                failing_since = min(failing_since, time.monotonic())
+                if not self._gives_up(outcome, failing_since):
+                    await asyncio.to_thread(dispatch.note, outcome.reason)
+                    if not await self._back_off(outcome, wait):
+                        return False
+                    wait = min(wait * backoff.multiplier, backoff.longest)
+                    continue
+            sizes.pop()
+            refusals = 0 if isinstance(outcome, Delivered) else refusals + 1
+            if isinstance(outcome, Refused) and shipment.records > 1 and refusals < _MOST_REFUSALS:
+                half = shipment.records // 2
+                sizes += shipment.records - half, half
+                continue
+            self._meters.batched(dispatch.name, shipment.items, by_timeout=by_timeout)
+            await asyncio.to_thread(self._finish, shipment, outcome)
+        return True
+
+    async def _attempt(self, batch: Batch) -> Outcome:
+        if not batch.records:
+            return Delivered("")
+        self._hurried.clear()
+        self._meters.in_flight(self._dispatch.name, 1)
+        try:
+            return await self._exporter.send(batch)
+        except Exception as error:
+            return Refused(f"the batch could not be sent: {describe(error)}")
+        finally:
+            self._meters.in_flight(self._dispatch.name, -1)
+
+    def _gives_up(self, outcome: Unreachable | Blocked, failing_since: float) -> bool:
+        limit = self._dispatch.route.backoff.give_up_after
+        passing = isinstance(outcome, Unreachable)
+        return passing and limit is not None and time.monotonic() - failing_since >= limit
+
+    async def _back_off(self, outcome: Unreachable | Blocked, wait: float) -> bool:
+        """Wait before the next attempt. False if the gateway will have stopped by then."""
+        jitter, now = self._dispatch.route.backoff.jitter, time.monotonic()
+        asked = outcome.retry_after if isinstance(outcome, Unreachable) else 0.0
+        earliest = now + min(asked, _LONGEST_RETRY_AFTER)
+        planned = max(earliest, now + wait * random.uniform(1 - jitter, 1 + jitter))
+        while (left := planned - time.monotonic()) > 0:
+            if self._hurried.is_set():
+                self._hurried.clear()
+                planned = earliest
+            elif planned >= self._deadline:
+                return False
+            else:
+                await _wait(self._hurried, left)
+        return True
+
+    def _finish(self, shipment: Shipment, outcome: Outcome) -> None:
+        if isinstance(outcome, Delivered):
+            shipment.delivered = outcome
+            failed, fault = min(outcome.rejected, shipment.items), None
+        else:
+            failed, fault = shipment.items, f"{outcome.reason}; records were set aside"
+        self._dispatch.finish(shipment)
+        self._dispatch.note(fault)
+        name, signal = self._dispatch.name, self._dispatch.signal
+        self._meters.sent(name, signal, sent=shipment.items - failed, failed=failed)
+
+
+class Lanes:
+    """Every lane of a gateway. But for `drain`, safe from any thread."""
+
+    def __init__(self, lanes: Iterable[Lane]) -> None:
+        self._lanes = {lane.key: lane for lane in lanes}
+
+    def notice(self, queued: Iterable[Slice]) -> None:
+        for each in queued:
+            self._lanes[each.exporter, each.signal].notice(each.items, each.size)
+
+    def wake(self) -> None:
+        for lane in self._lanes.values():
+            lane.notice(math.inf, math.inf)
+
+    def hurry(self) -> None:
+        self.wake()
+        for lane in self._lanes.values():
+            lane.hurry()
+
+    async def drain(self, deadline: float) -> None:
+        for lane in self._lanes.values():
+            lane.drain(deadline)
+        all_done = asyncio.gather(*(it.task for it in self._lanes.values()), return_exceptions=True)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(all_done, max(deadline - time.monotonic(), 0))
+
+
+async def _wait(event: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,59 @@
+"""The part of ingest that needs no spool: decode, identify, and run each pipeline's processors."""
+
+from collections.abc import Iterable, Sequence
+from copy import copy
+
+from seamgate.otlp.batch import Batch, Signal
+from seamgate.otlp.codec import decode
+from seamgate.processors.chain import Chain, Context
+from seamgate.processors.gate.identity import identify
+from seamgate.processors.gate.profiles import Profile
+from seamgate.receiver.consumer import Export
+from seamgate.service.plan import Pipeline
+
+
+class Processing:
+    """Safe from any thread."""
+
+    def __init__(
+        self, pipelines: Sequence[Pipeline], profile: Profile, key: bytes, known: Iterable[str]
+    ) -> None:
+        self._pipelines = pipelines
+        self._profile = profile
+        self.learned: frozenset[str] = frozenset()
+        self.arguments = pipelines, profile, key, tuple(known)
+        """What builds the same processing in another process."""
+        context = Context(key, self.arguments[-1], profile.identity_keys, profile.hashed)
+        self.chains: dict[str, Chain] = {}
+        for pipeline in pipelines:
+            steps = list(pipeline.processors.items())
+            same = next(other for other in pipelines if list(other.processors.items()) == steps)
+            self.chains[pipeline.name] = self.chains.get(same.name) or Chain(dict(steps), context)
+
+    def run(self, export: Export, pipelines: Sequence[str]) -> list[Batch]:
+        """A batch for each pipeline. Their records correspond by index."""
+        batch = decode(export.signal, export.encoding, export.body)
+        identify(batch, self._profile, export.sender)
+        copies = [Batch(batch.signal, list(map(copy, batch.records))) for _ in pipelines[1:]]
+        for name, each in zip(pipelines, (batch, *copies), strict=True):
+            self.chains[name].process(each)
+        return [batch, *copies]
+
+    def refresh(self, batch: Batch, pipeline: str, rules: str, exporter: str) -> str:
+        """Redact stored records again if the rules have changed. Returns today's fingerprint."""
+        chain = self.chains.get(pipeline) or self._successor(batch.signal, exporter)
+        if chain.fingerprint != rules:
+            identify(batch, self._profile, "")
+            chain.redact(batch)
+        return chain.fingerprint
+
+    def learn(self, secrets: Iterable[str]) -> None:
+        if new := set(secrets) - self.learned:
+            for chain in set(self.chains.values()):
+                chain.learn(new)
+            self.learned |= new
+
+    def _successor(self, signal: Signal, exporter: str) -> Chain:
+        """The chain nearest to that of a pipeline which is gone."""
+        nearest = max(self._pipelines, key=lambda p: (exporter in p.exporters, p.signal is signal))
+        return self.chains[nearest.name]

@@ -1,0 +1,82 @@
+"""Draws up a `Status` from the spool's books and rows."""
+
+import time
+from collections import Counter
+
+from seamgate.service.status import ExporterStatus, Status
+from seamgate.spool import books, census, exporters
+from seamgate.spool.books import NOBODY, Account, Entries
+from seamgate.spool.database import bytes_used
+from seamgate.spool.outbox import State
+from seamgate.spool.store import Spool
+
+
+def report(spool: Spool, mode: str, *, running: bool, ignored: int = 0) -> Status:
+    """`ignored` is what a gateway in DISABLED has been sent, which no spool records."""
+    with spool.transaction() as db:
+        entries, totals, faults = books.read(db), census.totals(db), exporters.faults(db)
+        destinations, held, used = exporters.destinations(db), census.held(db), bytes_used(db)
+    names = dict.fromkeys([*destinations, *(name for name, _, _ in entries if name != NOBODY)])
+    by_name = {
+        name: _exporter(name, destinations.get(name, "(removed)"), entries, totals, faults)
+        for name in names
+    }
+    each = by_name.values()
+    status = Status(
+        mode=mode,
+        running=running,
+        accepted=sum(it.accepted for it in each) + ignored,
+        held=held,
+        queued=sum(it.queued for it in each),
+        sent=sum(it.sent for it in each),
+        set_aside=sum(it.set_aside for it in each),
+        released=sum(entries[name, Account.RELEASED, ""] for name in names),
+        dropped=dict(
+            sum((Counter(it.dropped) for it in each), Counter(disabled=ignored)) + Counter()
+        ),
+        findings=_details(entries, NOBODY, Account.FINDINGS),
+        last_error=faults[-1].message if faults else None,
+        exporters=by_name,
+        spool_bytes=used,
+        spool_limit=spool.limit,
+        warnings=[f"{it.exporter}: {it.message}" for it in faults if it.failing],
+    )
+    if status.set_aside:
+        status.warnings.append(
+            f"{status.set_aside:,} records are set aside and will expire. "
+            "`seamgate retry` queues them again."
+        )
+    status.warnings += [
+        f"A corrupt spool was moved to {path}. It holds records that were not sent."
+        for path in spool.database.corrupt_copies()
+    ]
+    return status
+
+
+def _exporter(
+    name: str,
+    destination: str,
+    entries: Entries,
+    totals: list[census.Total],
+    faults: list[exporters.Fault],
+) -> ExporterStatus:
+    stored = {total.state: total for total in totals if total.exporter == name}
+    items = Counter({state: total.items for state, total in stored.items()})
+    queued = stored.get(State.QUEUED)
+    fault = next((each for each in reversed(faults) if each.exporter == name), None)
+    return ExporterStatus(
+        destination=destination,
+        accepted=entries[name, Account.ACCEPTED, ""],
+        sent=entries[name, Account.SENT, ""],
+        held=items[State.HELD],
+        queued=items[State.QUEUED],
+        set_aside=items[State.SET_ASIDE],
+        dropped=_details(entries, name, Account.DROPPED),
+        oldest_queued_age=max(time.time() - queued.oldest, 0.0) if queued else 0.0,
+        last_error=fault.message if fault else None,
+        failing=bool(fault and fault.failing),
+    )
+
+
+def _details(entries: Entries, name: str, account: Account) -> dict[str, int]:
+    return {key[2]: count for key, count in entries.items() if key[:2] == (name, account)}

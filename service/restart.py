@@ -1,0 +1,42 @@
+"""Brings a spool under the configuration that it starts with. A change only ever narrows."""
+
+import time
+
+from seamgate.otlp.batch import Signal
+from seamgate.processors.gate.config import Mode
+from seamgate.service.plan import Plan
+from seamgate.spool import backlog, exporters, gate, releases
+from seamgate.spool.database import Db
+
+
+def reconcile(db: Db, plan: Plan) -> None:
+    now = time.time()
+    backlog.clamp_times(db, now)
+    # These consents were given for the upstream of their time.
+    while releases.advance(db, now):
+        pass
+    if plan.gate.mode is not Mode.FULL:
+        backlog.take_back_full(db)
+    if plan.gate.mode is not Mode.DISABLED:
+        _follow_renames(db, plan)
+        configs = {name: route.exporter for name, route in plan.routes.items()}
+        exporters.register(db, [(name, it.origin, it.destination) for name, it in configs.items()])
+        backlog.set_aside_strays(db, now)
+    gate.save(db, plan.gate.model_dump_json())
+
+
+def _follow_renames(db: Db, plan: Plan) -> None:
+    """An exporter that is new takes over the records and the books of one that is gone."""
+    before = exporters.origins(db)
+    logs = {name for p in plan.pipelines if p.signal is Signal.LOGS for name in p.exporters}
+    pairs = sorted(
+        (route.exporter.origin != origin, new not in logs, old, new)
+        for old, origin in before.items()
+        for new, route in plan.routes.items()
+        if old not in plan.routes and new not in before
+    )
+    taken: set[str] = set()
+    for *_, old, new in pairs:
+        if not {old, new} & taken:
+            taken |= {old, new}
+            exporters.rename(db, old, new)
