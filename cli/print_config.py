@@ -24,5 +24,6 @@ def command(
         return
     yaml = YAML(typ="safe", pure=True)
     yaml.default_flow_style = False
+    yaml.allow_unicode = sys.stdout.encoding.lower() == "utf-8"
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.dump(form, sys.stdout)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -37,7 +38,7 @@ class Allowance:
     def spend(self, key: Key, value: object) -> None:
         self._left -= 100 + (len(value) if isinstance(value, str) else 0)
         if self._left < 0:
-            raise problem(key[:1], "grows too large once its aliases and references are filled in")
+            raise problem(key[:1], "grows too large, counting what aliases and references give")
         if len(key) > MAX_DEPTH:
             raise problem(key[:3], _TOO_DEEP)
 
@@ -60,27 +61,45 @@ def read_text(path: str) -> str:
         raise problem((), "is not a valid path") from None
 
 
+class _BoundedComposer(Composer):
+    """Stops at the limit, where parsing on to the end of a dense file would take ten seconds."""
+
+    def __init__(self, loader: YAML) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False
+        self._allowance = Allowance()
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._allowance.spend((), None)
+        return super().compose_node(parent, index)
+
+
 def parse(text: str, at: Key = ()) -> Any:
     """Keys stay text, as they were written. So do dates."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.composer.warn_double_anchors = False
+    yaml.Composer = _BoundedComposer  # type: ignore[assignment]
     yaml.max_depth = 2 * MAX_DEPTH
     try:
         root = yaml.compose(_JS_TEMPLATE.sub(lambda template: json.dumps(template[0]), text))
     except MarkedYAMLError as error:
-        raise problem(at, _syntax_error(error)) from None
+        raise problem(at, _syntax_error(error, text)) from None
     except (YAMLError, ValueError, OverflowError, AssertionError):
         cause = "is not valid YAML: it has a character, escape or directive that is not allowed"
         raise problem(at, cause) from None
     return _Builder(yaml).value(root, at) if root else None
 
 
-def _syntax_error(error: MarkedYAMLError) -> str:
+def _syntax_error(error: MarkedYAMLError, text: str) -> str:
     if "max_depth" in error.problem:
         return _TOO_DEEP
     # The library's own message shows the line, and quotes names from it.
     cause = re.sub(r""" ?(['"])(?!.\1|\\t\1|<[a-z ]+>\1).{2,}\1$""", "", error.problem)
     mark = error.problem_mark
+    if "\\t" in cause:
+        cause += ". Indent with spaces, not tabs"
+    elif (pasted := text.find("\xa0", 0, mark.index)) >= 0:
+        line = text.count("\n", 0, pasted) + 1
+        cause += f". Line {line} has a no-break space, which YAML does not take for a space"
     return f"is not valid YAML at line {mark.line + 1}, column {mark.column + 1}: {cause}"
 
 

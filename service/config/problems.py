@@ -69,6 +69,8 @@ def cause_of(error: ErrorDetails, key: Key, known_keys: Iterable[str], *, writte
     kind = error["type"]
     if kind == "extra_forbidden":
         return "is not a known key." + suggestion(str(key[-1]), known_keys)
+    if kind.endswith("_type") and error["input"] is None:
+        return "is empty. Give it a value, or remove it"
     cause = _CAUSES.get(kind) or re.sub(r"^Value error, ", "", error["msg"])
     cause = re.sub(r"^\w+ should", "must", cause)
     may_show = kind not in CONTAINERS and (written or key[-1:] == ("mode",))

@@ -20,6 +20,12 @@ with atheris.instrument_imports(include=["seamgate", "ruamel"]):
     from seamgate.settings.errors import SetupError
 
 EXAMPLES = sorted(Path(__file__).resolve().parents[2].glob("collector-config/gateway-*.yaml"))
+SEEDS = (
+    b"- id: a\n  config: {mode: !!js `${process.env.A}`}",
+    b"%YAML 1.1\n%TAG !a! b\n---\nmode: !a!c%41 1_0:30.5",
+    b'processor: &a {? b : !!int "0o7"}\nexporter: {<<: [*a], url: "\\U0001F600\\x41"}',
+    b"mode: |2+\n  ${A:-${file:b}}$$\n...",
+)
 VALUES = [
     *("", "''", "0", "-1", "1", "1.5", "1e999", ".nan", "9" * 400, "0x" + "f" * 5000, "true"),
     *("[]", "{}", "[[]]", "[~]", "[a, a]", "{a: ~}", "[{name: a, value: b}]", "[{name: {}}]"),
@@ -61,14 +67,12 @@ def assignment(choices):
 
 
 def read(configs, sets=()):
-    for reader in (load, load_policy, locate):
-        try:
-            result = reader(configs, sets=sets)
-        except SetupError as error:
-            assert str(error).replace("\n", "").isprintable(), ascii(str(error))
-        else:
-            if reader is load:
-                shown(result.effective)
+    try:
+        shown(load(configs, sets=sets).effective)
+        load_policy(configs, sets=sets)
+        locate(configs, sets=sets)
+    except SetupError as error:
+        assert str(error).replace("\n", "").isprintable(), ascii(str(error))
 
 
 def try_input(data):
@@ -97,6 +101,8 @@ def main():
         text = b"".join(line for line in lines if not line.lstrip().startswith(b"#"))
         Path(example.name).write_bytes(text)
         Path("corpus", example.name).write_bytes(text + b"\n" * (1 - len(text) % 2))
+    for number, seed in enumerate(SEEDS):
+        Path("corpus", str(number)).write_bytes(seed + b"\n" * (1 - len(seed) % 2))
     atheris.Setup([*sys.argv, "-timeout=20", "corpus"], try_input)
     atheris.Fuzz()
 

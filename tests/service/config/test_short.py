@@ -140,8 +140,9 @@ def test_disabled_never_looks_at_the_upstream(configs, text):
         (SHORT + "Mode: DISABLED", "Mode is not a known key. Did you mean mode?"),
         *(
             (SHORT + f"processor: {{maxExportBatchSize: {n}}}", "processor.maxExportBatchSize must")
-            for n in ("0", "-1", "1.5", "true", "many", "null", "'5'")
+            for n in ("0", "-1", "1.5", "true", "many", "'5'")
         ),
+        (SHORT + "processor: {maxExportBatchSize: }", "processor.maxExportBatchSize is empty"),
         (SHORT + "shutdownTimeoutMillis: 0", "shutdownTimeoutMillis must be greater than"),
         (SHORT + "shutdownTimeoutMillis: .nan", "shutdownTimeoutMillis must"),
         (
