@@ -13,10 +13,9 @@ from tests.support.loop import background_loop
 
 
 @pytest.fixture(autouse=True)
-def no_ambient_proxy(monkeypatch):
-    for name in ("http_proxy", "https_proxy", "no_proxy"):
+def no_ambient_exceptions_to_proxies(monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
-        monkeypatch.delenv(name.upper(), raising=False)
 
 
 @pytest.fixture(scope="package")

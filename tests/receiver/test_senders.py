@@ -4,10 +4,16 @@ import secrets
 import shutil
 import socket
 import ssl
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding
 
+from seamgate.receiver.config import HttpConfig
+from seamgate.receiver.senders import Senders
 from seamgate.settings.errors import SetupError
 from tests.support.certificates import Authority
 
@@ -138,3 +144,12 @@ def test_versions_and_cipher_suites_take_effect(listen, authority):
         handshake(min_version=1.3)
     with pytest.raises(SetupError, match="TLS_RSA_WITH_RC4_128_SHA is unknown or not safe"):
         handshake(cipher_suites=["TLS_RSA_WITH_RC4_128_SHA"])
+
+
+def test_a_certificate_with_no_subject_is_named_by_its_alternative_name():
+    key, now = Ed25519PrivateKey.generate(), datetime.now(UTC)
+    nobody = x509.Name([])
+    name = x509.SubjectAlternativeName([x509.UniformResourceIdentifier("spiffe://corp.test/ci")])
+    certificate = x509.CertificateBuilder(nobody, nobody, key.public_key(), 1, now, now)
+    der = certificate.add_extension(name, critical=True).sign(key, None).public_bytes(Encoding.DER)
+    assert Senders(HttpConfig(), {}).identify("", der) == "spiffe://corp.test/ci"
