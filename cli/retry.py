@@ -1,0 +1,45 @@
+"""`seamgate retry`."""
+
+from typing import Annotated
+
+import typer
+
+from seamgate.cli.figures import counted
+from seamgate.cli.options import AsJson, Configs, Sets
+from seamgate.cli.reports import print_json
+from seamgate.processors.gate.config import Mode
+from seamgate.service.config.load import locate
+from seamgate.service.control import visit
+
+
+def command(
+    configs: Configs = None,
+    sets: Sets = None,
+    former_endpoints: Annotated[
+        bool,
+        typer.Option(
+            "--former-endpoints",
+            help="Also send to today's upstream what was queued for a former one.",
+        ),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Queue again what was set aside, if the mode still allows it, and try the upstream now."""
+    with visit(locate(configs, sets=sets)) as desk:
+        queued, left = desk.retry(former_endpoints=former_endpoints)
+        status = desk.status()
+    if as_json:
+        print_json({"queued": queued, "set_aside": left})
+        return
+    later = "" if status.running else ", to be sent when the gateway starts"
+    if queued or not left:
+        print(f"Queued {counted(queued)}{later}." if queued else "Nothing is set aside.")
+    if not left:
+        return
+    if status.mode == Mode.DISABLED:
+        cause = "the mode is DISABLED"
+    elif former_endpoints:
+        cause = "their exporter is no longer in the configuration"
+    else:
+        cause = "queued for a former endpoint. --former-endpoints sends them to today's"
+    print(f"Still set aside, {counted(left)}: {cause}.")

@@ -1,0 +1,63 @@
+"""`seamgate status`."""
+
+from pathlib import Path
+
+from rich.text import Text
+
+from seamgate.cli.figures import counted, size, span, tally
+from seamgate.cli.options import AsJson, Configs, Sets
+from seamgate.cli.reports import print_json
+from seamgate.cli.terminal import console, harmless
+from seamgate.processors.gate.config import Mode
+from seamgate.service.config.load import load_policy, locate
+from seamgate.service.control import visit
+from seamgate.service.status import ExporterStatus, Status
+
+_MEANING: dict[str, str] = {
+    Mode.FULL: "every record leaves, redacted",
+    Mode.FEEDBACK_ONLY: "records stay here until feedback releases them",
+    Mode.DISABLED: "nothing is stored and nothing leaves",
+}
+
+
+def command(configs: Configs = None, sets: Sets = None, as_json: AsJson = False) -> None:
+    """Count what is held, queued, sent, set aside and dropped, and say how the upstream is."""
+    spool = locate(configs, sets=sets)
+    with visit(spool) as desk:
+        status = desk.status()
+    if not status.running and configs:
+        status.mode = load_policy(configs, sets=sets).gate.mode.value
+    if as_json:
+        print_json(status)
+        return
+    out = console()
+    for label, value in _rows(status, spool.directory):
+        out.print(Text.assemble((f"{label:<12}", "bold"), harmless(value)))
+    for warning in status.warnings:
+        out.print(f"Warning: {harmless(warning)}", style="yellow")
+
+
+def _rows(status: Status, directory: Path) -> list[tuple[str, str]]:
+    def detailed(counts: dict[str, int]) -> str:
+        return f"{sum(counts.values()):,} ({tally(counts)})" if counts else "0"
+
+    return [
+        ("Gateway", "running" if status.running else "not running"),
+        ("Mode", f"{status.mode}: {_MEANING[status.mode]}"),
+        *(("Upstream", f"{name}: {_health(it)}") for name, it in status.exporters.items()),
+        ("Held", f"{status.held:,}"),
+        ("Queued", f"{status.queued:,}"),
+        ("Sent", f"{status.sent:,}"),
+        ("Set aside", f"{status.set_aside:,}"),
+        ("Dropped", detailed(status.dropped)),
+        ("Redactions", detailed(status.findings)),
+        *([("Last error", status.last_error)] if status.last_error else []),
+        ("Spool", f"{directory}, {size(status.spool_bytes)} of {size(status.spool_limit)}"),
+    ]
+
+
+def _health(exporter: ExporterStatus) -> str:
+    parts = [exporter.destination, f"{counted(exporter.sent)} sent"]
+    if exporter.queued:
+        parts.append(f"{exporter.queued:,} queued for up to {span(exporter.oldest_queued_age)}")
+    return ", ".join([*parts, "FAILING"] if exporter.failing else parts)
