@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from seamgate.exporter.url import split
-from seamgate.processors.gate.config import Mode
+from seamgate.processors.gate.config import GateConfig, Mode
 from seamgate.service.config import short
 from seamgate.service.config.components import check_types
 from seamgate.service.config.extensions import read_storage
@@ -50,6 +50,12 @@ def load_policy(configs: Sequence[str] | None, *, sets: Sequence[str] | None = (
         check_types(tree, "processors")
         pipelines = build_pipelines(tree, read_service(tree), read_processors(tree), gate.mode)
         return Policy(gate, pipelines)
+
+
+def load_gate(configs: Sequence[str] | None, *, sets: Sequence[str] | None = ()) -> GateConfig:
+    """The gate alone."""
+    with _reading(configs, sets) as (_, tree):
+        return read_gate(tree, None)
 
 
 def locate(configs: Sequence[str] | None, *, sets: Sequence[str] | None = ()) -> SpoolConfig:

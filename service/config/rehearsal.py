@@ -1,8 +1,9 @@
 """What `run` needs of this machine, tried without opening a port or writing a file."""
 
 import os
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from seamgate.receiver.senders import Senders
 from seamgate.service.plan import Plan
 from seamgate.settings.errors import SetupError
 from seamgate.settings.tls_context import Reloading, build_client_context, server_context
+from seamgate.spool.database import refuse_newer
+from seamgate.spool.directory import DATABASE
 
 
 def rehearse(plan: Plan) -> None:
@@ -35,6 +38,10 @@ def rehearse(plan: Plan) -> None:
             _check_file(Path(path).absolute(), create_directory=False)
     with _blaming("extensions.file_storage.directory"):
         _check_directory(plan.spool.directory, create=True)
+        if not plan.spool.in_memory and (database := plan.spool.directory / DATABASE).is_file():
+            # A corrupt one stops nothing: `run` moves it aside.
+            with suppress(sqlite3.Error):
+                refuse_newer(database)
 
 
 @contextmanager

@@ -39,4 +39,4 @@ def serve_health(
         }
         return web.json_response(report, status=status)
 
-    return listen("health", config.endpoint, answer, config.tls)
+    return listen(config.endpoint, answer, config.tls)

@@ -1,6 +1,5 @@
 """A small HTTP listener for probes and scrapes."""
 
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
@@ -11,12 +10,9 @@ from seamgate.settings.address import join_address
 from seamgate.settings.tls import ServerTLS
 from seamgate.settings.tls_context import server_context
 
-log = logging.getLogger(__name__)
-
 
 @asynccontextmanager
 async def listen(
-    what: str,
     address: str,
     answer: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
     tls: ServerTLS | None = None,
@@ -30,8 +26,6 @@ async def listen(
         sockets = bind(address)
         for bound in sockets:
             await web.SockSite(runner, bound, ssl_context=context).start()
-        address = join_address(*sockets[0].getsockname()[:2])
-        log.info("serving %s on %s", what, address)
-        yield address
+        yield join_address(*sockets[0].getsockname()[:2])
     finally:
         await runner.cleanup()

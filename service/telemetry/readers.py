@@ -56,7 +56,7 @@ async def serve_prometheus(config: Prometheus, instruments: Instruments) -> Asyn
 
     provider = instruments.attach(reader, units=not config.without_units)
     try:
-        async with listen("metrics", config.endpoint, answer) as address:
+        async with listen(config.endpoint, answer) as address:
             yield address
     finally:
         provider.shutdown()

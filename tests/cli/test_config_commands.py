@@ -1,5 +1,7 @@
 import json
 import secrets
+import sqlite3
+from contextlib import closing
 
 import pytest
 import trustme
@@ -69,6 +71,13 @@ def test_validate_fails_on_what_would_stop_a_run(sets, cause):
     trustme.CA().cert_pem.write_to_path("ca.pem")
     with pytest.raises(SetupError, match=cause):
         seamgate("validate", *UPSTREAM, sets=sets)
+
+
+def test_validate_fails_on_a_spool_from_a_later_release():
+    with closing(sqlite3.connect("spool.db")) as database:
+        database.execute("PRAGMA user_version = 999")
+    with pytest.raises(SetupError, match="format 999"):
+        seamgate("validate", *UPSTREAM, sets=["extensions.file_storage.directory=."])
 
 
 def test_print_config_shows_the_native_form_and_no_secret():

@@ -5,7 +5,7 @@ import pytest
 
 from seamgate.otlp.batch import Signal
 from seamgate.service.config.effective import shown
-from seamgate.service.config.load import load, load_policy, locate
+from seamgate.service.config.load import load, load_gate, load_policy, locate
 from seamgate.service.plan import Batching
 from seamgate.settings.errors import SetupError
 
@@ -200,5 +200,5 @@ def test_the_spool_and_the_rules_are_found_without_the_upstreams_token(configs, 
     files = configs.write(ENTRY % ("FEEDBACK_ONLY", "Bearer ${env:OTLP_TOKEN}"))
     assert locate(files, sets=["extensions.file_storage.directory=a"]).directory == tmp_path / "a"
     policy = load_policy(files, sets=["redaction.enable=[phone]"])
-    assert policy.gate.mode == "FEEDBACK_ONLY"
+    assert policy.gate.mode == load_gate(files).mode == "FEEDBACK_ONLY"
     assert policy.pipelines[0].processors["seam_redaction"].enable == ("phone",)

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from urllib.request import urlopen
 
 import aiohttp
 import pytest
@@ -17,6 +18,8 @@ from seamgate.service.status import ExporterStatus, Status
 from seamgate.service.telemetry.meters import Meters
 from seamgate.service.telemetry.serve import telemetry
 from seamgate.settings.errors import SetupError
+from tests.support.gateway import configuration, eventually
+from tests.support.records import feedback, message
 
 COUNTS = {"accepted": 20, "sent": 5, "held": 7, "queued": 3, "set_aside": 0, "last_error": None}
 STATUS = Status(
@@ -169,6 +172,29 @@ def test_metrics_are_pushed_but_never_in_disabled(httpserver, mode):
     metrics = {it.name: it for it in request.resource_metrics[0].scope_metrics[0].metrics}
     assert metrics["otelcol_receiver_accepted_log_records"].sum.data_points[0].as_int == 20
     assert metrics["seamgate_held_records"].gauge.data_points[0].as_int == 7
+
+
+def test_a_running_gateway_reports_what_it_held_released_and_sent(start, collector):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    config = configuration(collector.endpoint, "FEEDBACK_ONLY")
+    config["service"]["telemetry"] = {"metrics": {"readers": [pull(port=port)]}}
+    gateway = start(config=config)
+    gateway.send(message(0, "PRIVATE: ask ada@lovelace.dev"), feedback(1), message(2))
+    gateway.drain()
+
+    def page():
+        with urlopen(f"http://127.0.0.1:{port}/metrics") as response:
+            return response.read().decode()
+
+    eventually(lambda: 'otelcol_exporter_sent_log_records{exporter="otlp_http"} 2.0' in page())
+    assert {
+        'otelcol_receiver_accepted_log_records{receiver="otlp",transport="http"} 3.0',
+        "seamgate_held_records 1.0",
+        "seamgate_released_records 2.0",
+        'seamgate_findings{rule="email"} 1.0',
+    } <= set(page().splitlines())
+    assert "PRIVATE" not in page()
 
 
 def test_without_metrics_nothing_listens_and_the_sdk_is_not_loaded():
