@@ -1,12 +1,12 @@
 """`seamgate preview`: shows what redaction makes of a file."""
 
+import json
 import re
 import sys
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from seamgate.cli.options import AsJson, Configs, Sets
@@ -58,12 +58,16 @@ def command(
             elif batch.records:
                 echo("\n".join(readable(batch)))
     else:
+        if '"resourceLogs"' in text:
+            console(stderr=True).print(
+                "This does not start with an OTLP request: reading it as text."
+            )
         report["text"] = run.text(text, event)
         if report["text"] and not as_json:
             echo(report["text"].removesuffix("\n").removesuffix("\r"))
     if as_json:
         report |= {"findings": run.findings, "withheld": run.withheld, "errors": errors}
-        print(harmless(msgspec.json.encode(report).decode()))
+        print(json.dumps(report))
     else:
         _summarize(run.findings, run.withheld)
     if errors:
@@ -94,10 +98,10 @@ def _signal(body: str) -> Signal:
     raise Invalid("this is not an OTLP/JSON request")
 
 
-def _as_json(batch: Batch) -> msgspec.Raw:
+def _as_json(batch: Batch) -> Any:
     from seamgate.otlp.codec import encode
 
-    return msgspec.Raw(encode(batch, Encoding.JSON))
+    return json.loads(encode(batch, Encoding.JSON))
 
 
 def _summarize(findings: Counter[str], withheld: Counter[str]) -> None:

@@ -1,5 +1,6 @@
 """`seamgate rules`: lists the rules in force, and runs their examples."""
 
+import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,7 +54,7 @@ def command(
     described = {name: block.describe() for name, block in blocks.items()}
     if as_json:
         report = {"processors": described, "rules": listed, "failures": failures}
-        print(msgspec.json.format(msgspec.json.encode(report)).decode())
+        print(json.dumps(msgspec.to_builtins(report), indent=2))
     else:
         for name, description in described.items():
             console().print(harmless(f"{name}: {description}"), style="bold")

@@ -1,6 +1,8 @@
 """Showing record text in a terminal, where it must stay text."""
 
+import io
 import re
+import sys
 
 from rich.console import Console
 from rich.text import Text
@@ -27,6 +29,10 @@ def highlighted(text: str) -> Text:
 
 def console(*, stderr: bool = False) -> Console:
     """A console that honours NO_COLOR, and reads no markup or emoji codes in what it prints."""
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        # A record may hold any character, whatever the locale can spell.
+        stream.reconfigure(errors="backslashreplace")
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

@@ -24,6 +24,7 @@ class Field(ABC):
     _parts: Sequence[bytes] = ()
     _changed = False
     _path: str | None = None
+    _members: "dict[bytes | None, Field] | None" = None
     _taken: dict[bytes | None, int] | None = None
 
     def __init__(self, parent: "Field | None", data: bytes) -> None:
@@ -54,7 +55,10 @@ class Field(ABC):
         return [self._child(index) for index in range(len(self._parts))]
 
     def members(self) -> dict[bytes | None, "Field"]:
-        return {child.key: child for child in self.children()}
+        """The children by the keys that they came with."""
+        if self._members is None:
+            self._members = {child.key: child for child in self.children()}
+        return self._members
 
     def texts(self) -> list[bytes]:
         """The texts directly inside a list."""

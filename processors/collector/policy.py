@@ -50,6 +50,9 @@ class Policy:
     def classify(self, key: bytes) -> KeyIs:
         return self._remembered(key) if len(key) <= 128 else self._classify(key)
 
+    def is_allowed_whole(self, text: bytes) -> bool:
+        return bool(text) and not self._allowed.sift(text, [Finding(0, len(text), "")])
+
     def mask(self, value: bytes) -> bytes:
         function = self.config.hash_function
         if function.startswith("hmac-"):

@@ -115,7 +115,7 @@ class _Walk:
                 self._counts[UNLISTED_KEY] += 1
                 notes["redacted"].append(name)
         elif kind is KeyIs.BLOCKED and (self._is_identity(field) or field not in self._landmarks):
-            self._mask_whole(field, name, notes)
+            self._mask_whole(field, name, notes, numbers and not in_body)
         else:
             self._value(field, name, notes, in_body, numbers)
 
@@ -168,8 +168,12 @@ class _Walk:
         if memo and noted == sum(map(len, notes.values())):
             self._untouched.add(memo)
 
-    def _mask_whole(self, field: Field, name: str, notes: Notes) -> None:
-        text = _as_text(field)
+    def _mask_whole(self, field: Field, name: str, notes: Notes, numbers: bool) -> None:
+        spelled = numbers or isinstance(field.value, bytes) or self._is_identity(field)
+        text = _as_text(field) if spelled else b""
+        if self._policy.is_allowed_whole(text) and field.label.endswith("attributes"):
+            notes["allowed"].append(name)
+            return
         hashes = self._config.hash_function or self._is_identity(field)
         if MARKERS.fullmatch(text) if hashes else text == self._policy.mask(text):
             return

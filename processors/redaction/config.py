@@ -113,7 +113,10 @@ class RedactionConfig(Settings):
         if {*self.borrowed, *self.disable} - BUILT_IN.keys():
             from seamgate.processors.redaction.rules import build_detector
 
-            build_detector(self)
+            try:
+                build_detector(self)
+            except ValueError as error:
+                raise ValueError(f"is not valid: {error}") from None
 
     def describe(self) -> str:
         known = len(self.known_values) + len(self.known_env)

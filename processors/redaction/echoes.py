@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from itertools import count
 
 import msgspec
 
@@ -58,7 +57,7 @@ class Echoes:
     def _all_at_once(self, text: bytes) -> Iterator[tuple[int, bytes]]:
         """Slower by the byte, but no slower for there being a great many secrets."""
         heads, done = self._heads, 0
-        for start in [at for at in range(len(text)) if text[at : at + _SHORTEST] in heads]:
+        for start in (at for at in range(len(text)) if text[at : at + _SHORTEST] in heads):
             if start >= done and (secret := self._longest_prefix(text[start : start + _LONGEST])):
                 yield start, secret
                 done = start + (1 if is_word(secret) else len(secret))
@@ -69,5 +68,7 @@ class Echoes:
             if text.startswith(before):
                 return before
             # Any secret that the text starts with is also a start of its neighbour in order.
-            text = text[: next(n for n in count() if before[n] != text[n])]
+            size = min(len(before), len(text))
+            differing = int.from_bytes(before[:size]) ^ int.from_bytes(text[:size])
+            text = text[: size - (differing.bit_length() + 7) // 8]
         return None

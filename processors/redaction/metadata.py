@@ -3,6 +3,9 @@
 import re
 
 from seamgate.otlp.text.fields import Field
+from seamgate.processors.redaction.detect.finding import Finding
+from seamgate.processors.redaction.marks import Marks
+from seamgate.processors.redaction.rules import METADATA_ONLY
 
 _LABEL = re.compile(rb"[A-Za-z@_{%][\w@/.:+%{}-]{0,95}|\d[\w.:+-]{0,47}")
 _KEY = re.compile(rb"[A-Za-z_$@][\w.$@:-]{0,95}")
@@ -24,7 +27,25 @@ _ATTRIBUTES = {
 _PATHS = {"severity_text", "event_name", "scope.version", "name", "unit", "events.name"}
 
 
-def is_label(field: Field, event_type: str) -> bool:
+def mark_free_text(marks: Marks, root: Field) -> None:
+    for field in root.walk():
+        key = field.key
+        if key and not _is_structure(key) and not _is_numbered_marker(marks, key):
+            marks.keys[field].insert(0, Finding(0, len(key), METADATA_ONLY))
+        if not isinstance(field.value, bytes) or field in marks.landmarks:
+            continue
+        if event := marks.event(field):
+            mark_free_text(marks, event)
+        elif not (_is_label(field, marks.event_type) or field in marks.always_hashed):
+            marks.mark_whole(field, METADATA_ONLY)
+
+
+def _is_numbered_marker(marks: Marks, key: bytes) -> bool:
+    marker, _, number = key.partition(b"#")
+    return marks.rules.is_marker(marker) and (not number or number.isdigit())
+
+
+def _is_label(field: Field, event_type: str) -> bool:
     text, path = field.value, field.path
     if not isinstance(text, bytes) or not _LABEL.fullmatch(text):
         return False
@@ -37,6 +58,6 @@ def is_label(field: Field, event_type: str) -> bool:
     return path in _PATHS or (path, text) == ("body", b"session-log")
 
 
-def is_structure(key: bytes) -> bool:
+def _is_structure(key: bytes) -> bool:
     """Whether a key is a name, and not a path or a sentence."""
     return _KEY.fullmatch(key) is not None

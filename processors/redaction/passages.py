@@ -60,16 +60,23 @@ def stream_passages(stream: Field) -> Iterator[Passage]:
     return (Passage.joining(holders, b"") for holders in blocks.values())
 
 
-def column_of(line: Field) -> tuple[Field, bytes | None] | None:
-    """The list that a line is in, and the key under which each element has its line, if any."""
-    rows = line.parent
-    if rows and line.key is not None:
-        rows = rows.parent
-    return (rows, line.key) if rows and rows.is_list else None
+class Columns:
+    """The lists that lines stand in: of plain texts, or of maps with a line under one key."""
 
+    def __init__(self) -> None:
+        self._unread: dict[Field, dict[bytes | None, list[Field]]] = {}
 
-def column_passage(rows: Field, key: bytes | None) -> Passage:
-    if key is None:
-        return Passage.joining([rows], b"\n")
-    lines = (row.members().get(key) for row in rows.children())
-    return Passage.joining([line for line in lines if line], b"\n")
+    def take(self, line: Field) -> Passage | None:
+        """A line with those above and below it, unless they were taken already."""
+        rows = line.parent
+        if rows and line.key is not None:
+            rows = rows.parent
+        if not rows or not rows.is_list:
+            return None
+        if rows not in self._unread:
+            columns = self._unread[rows] = {None: [rows]}
+            for row in rows.children():
+                for cell in () if row.is_list else row.children():
+                    columns.setdefault(cell.key, []).append(cell)
+        holders = self._unread[rows].pop(line.key, None)
+        return Passage.joining(holders, b"\n") if holders else None

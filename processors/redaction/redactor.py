@@ -136,7 +136,11 @@ class _Run:
         if len(group.plain) + len(contextual) <= MOST_NEEDLES:
             contextual = contextual and [needle for needle in contextual if needle in data]
             needles = contextual + [needle for needle in group.plain if needle in data]
-        if contextual or wrapping.secrets or (rules.selects and rules.opens(record.event_type)):
+        if (
+            contextual
+            or (rules.selects and rules.may_select(record))
+            or (wrapping.secrets and any(secret in data for secret in wrapping.secrets))
+        ):
             wrapping = self._inspect(record, needles, hits, wrapping)
         elif needles != []:
             try:
@@ -165,12 +169,12 @@ class _Run:
         inspection = Inspection(self._rules, self._screen, self._landmarks, record.event_type)
         root = open_message(self._schema.record, record.data)
         inspection.examine(root, needles, hits)
-        inspection.finish(wrapping.secrets)
+        marks = inspection.finish(wrapping.secrets)
         record.data = root.encode()
-        add_findings(record, dict(inspection.counts))
-        if inspection.withhold:
+        add_findings(record, dict(marks.counts))
+        if marks.withhold:
             record.withheld = WITHHELD_BY_RULE
-        if inspection.unsettled:
+        if marks.unsettled:
             self.unsettled.append(record)
         around = wrapping.envelope.resource + wrapping.envelope.scope
         if any(secret in around for secret in inspection.secrets):
@@ -199,14 +203,14 @@ class _Run:
             scope = open_message(self._schema.scope, wrapping.envelope.scope)
             inspection.examine(resource)
             inspection.examine(scope)
-            inspection.finish(secrets)
+            marks = inspection.finish(secrets)
             wrapping = _Wrapping(
                 Envelope(resource.encode(), scope.encode()),
-                summed(wrapping.counts, inspection.counts),
+                summed(wrapping.counts, marks.counts),
                 wrapping.secrets | inspection.secrets,
-                wrapping.withhold or inspection.withhold,
+                wrapping.withhold or marks.withhold,
             )
-            if not inspection.unsettled:
+            if not marks.unsettled:
                 break
         return wrapping
 

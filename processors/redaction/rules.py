@@ -1,5 +1,6 @@
 """A block's rules, compiled: what to find, where each rule applies, and what it does."""
 
+import logging
 import os
 import re
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from seamgate.otlp.batch import Record
 from seamgate.processors.context import Context
 from seamgate.processors.redaction.config import Action, RedactionConfig, RuleConfig
 from seamgate.processors.redaction.detect.detector import Detector
@@ -18,14 +20,21 @@ from seamgate.processors.spans import AllowList, Edit, edited, merge, outside
 IDENTITY = "identity"
 METADATA_ONLY = "metadata_only"
 
+_ANY_LOG = ("body", "attributes", "event_name")
+_LAST_KEY = re.compile(r"(?:body|attributes)\.(?:.*\.)?(\w+)", re.ASCII)
 _WORD_GOES_ON = re.compile(rb"[/.+@-]{0,8}\w")
 _IN_A_WORD = re.compile(rb"(?<=[\w/.+@-])")
 _ANOTHER_HOME = re.compile(rb"(?i)[/\\]+(?:home|users)")
 
+_log = logging.getLogger(__name__)
+
 
 def known_values(config: RedactionConfig) -> list[str]:
     values = [value.get_secret_value() for value in config.known_values]
-    values += [os.environ.get(name, "") for name in config.known_env]
+    for name in config.known_env:
+        if name not in os.environ:
+            _log.warning("known_env names %s, which is not set", name)
+        values.append(os.environ.get(name, ""))
     # A value that comes from a file ends in a newline, which it lacks everywhere else.
     return [value.strip() for value in values if value.strip()]
 
@@ -65,14 +74,21 @@ class Rule:
     action: Action
     whole: bool
     fields: tuple[str, ...]
+    needles: tuple[bytes, ...]
+    """A record that has one of the fields holds one of these."""
     _events: re.Pattern[str]
     _paths: re.Pattern[str]
 
     @classmethod
     def of(cls, name: str, config: RuleConfig) -> "Rule":
-        fields = config.fields or (("body",) if config.whole else ())
+        fields = config.fields
+        if config.whole and not fields:
+            # A record with no body must still be withheld.
+            fields = _ANY_LOG if config.action is Action.WITHHOLD else ("body",)
+        last_keys = [_LAST_KEY.fullmatch(pattern) for pattern in fields]
+        needles = tuple(key[1].encode() if key else b"" for key in last_keys)
         events, paths = _globs(config.events), _globs(fields, r"(?:\..*)?")
-        return cls(name, config.action, config.whole, fields, events, paths)
+        return cls(name, config.action, config.whole, fields, needles, events, paths)
 
     def concerns(self, event_type: str) -> bool:
         return self._events.fullmatch(event_type) is not None
@@ -130,8 +146,9 @@ class Rules:
     def whole(self, event_type: str) -> list[Rule]:
         return [rule for rule in self._whole if rule.concerns(event_type)]
 
-    def opens(self, event_type: str) -> bool:
-        return self.metadata_only or bool(self.whole(event_type))
+    def may_select(self, record: Record) -> bool:
+        needles = (needle for rule in self.whole(record.event_type) for needle in rule.needles)
+        return self.metadata_only or any(needle in record.data for needle in needles)
 
     def need_context(self, text: bytes, findings: list[Finding]) -> bool:
         """Whether anything but the text itself bears on what these findings do."""

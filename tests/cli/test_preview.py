@@ -39,6 +39,11 @@ def test_text_cannot_drive_the_terminal(colour, monkeypatch):
     assert shown == rf"\u001b]0;x\u0007\u009b\u202e\u000d {marker}" + "\n"
 
 
+def test_text_that_the_locale_cannot_spell_is_escaped():
+    result = CliRunner(charset="ascii").invoke(app, ["preview", "-"], input="你好".encode())
+    assert result.stdout == "\\u4f60\\u597d\n"
+
+
 def test_a_request_is_shown_with_the_paths_that_rules_take():
     assert preview(json.dumps(request(f"a\n{TOKEN}"), indent=2)).stdout.splitlines() == [
         "- tool/result",

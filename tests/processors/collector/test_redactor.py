@@ -63,6 +63,12 @@ def test_an_allowed_value_exempts_only_its_span():
     assert redact(rules, log("ann@corp.io bob@other.io")).body == "ann@corp.io ****"
 
 
+def test_a_blocked_key_is_spared_only_by_a_value_that_is_allowed_whole():
+    rules = collector(allow_all_keys=True, blocked_key_patterns=["key"], allowed_values=["none"])
+    result = redact(rules, log(None, {"a_key": "none", "b_key": "none or 1234"}))
+    assert result.attributes == {"a_key": "none", "b_key": "****"}
+
+
 def test_numbers_in_attributes_are_matched_only_on_request():
     def masked(**block):
         rules = collector(allow_all_keys=True, blocked_values=[VISA], masking_string="x", **block)

@@ -53,6 +53,12 @@ def test_a_rule_can_withhold_its_record_alone(event):
     assert results[0].findings == {"classified": 1}
 
 
+def test_an_event_type_can_be_withheld_even_with_no_body():
+    rules = seam(rules={"quiet": {"whole": True, "events": ["hook/*"], "action": "withhold"}})
+    results = run(rules, log(None, GATED_BY, event="hook/result"), log("x", GATED_BY))
+    assert [result.withheld for result in results] == ["withheld_by_rule", None]
+
+
 def test_a_rule_can_be_limited_to_events_and_fields(event):
     rules = seam(rules={"id": {"pattern": r"^E\d+$", "events": ["tool/*"], "fields": ["body.*.a"]}})
     body = {"x": [{"a": ["E1"], "ab": "E2"}], "a": "E3"}

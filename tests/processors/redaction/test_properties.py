@@ -58,8 +58,8 @@ def walked(processors, record):
         inspection = Inspection(rules, Screen(rules), redactor.landmarks, record.event_type)
         root = open_message(LogRecord, data)
         inspection.examine(root)
-        inspection.finish({})
-        data, counts, unsettled = root.encode(), counts + inspection.counts, inspection.unsettled
+        marks = inspection.finish({})
+        data, counts, unsettled = root.encode(), counts + marks.counts, marks.unsettled
     return data, dict(counts) or None
 
 
