@@ -15,3 +15,7 @@ def masked(rule: str) -> bytes:
 def hashed(rule: str, value: bytes, key: bytes) -> bytes:
     digest = hmac.digest(key, value, "sha256")[:8].hex()
     return masked(f"{rule}:{digest}")
+
+
+def rule_of(marker: bytes) -> str:
+    return marker[len(OPENING) : -1].partition(b":")[0].decode()

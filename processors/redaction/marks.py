@@ -7,6 +7,7 @@ from seamgate.otlp.text.fields import Field
 from seamgate.processors.landmarks import Landmarks, open_event
 from seamgate.processors.redaction.config import Action
 from seamgate.processors.redaction.detect.finding import Finding
+from seamgate.processors.redaction.marker import rule_of
 from seamgate.processors.redaction.passages import Passage
 from seamgate.processors.redaction.rules import Rules
 from seamgate.processors.redaction.screen import Screen
@@ -85,6 +86,9 @@ class Marks:
                 for piece, edit in self._edits(passage):
                     edits[piece].append(edit)
         for field, its_edits in edits.items():
+            # A line is read both alone and with its neighbours, but one place counts once.
+            written = {edit.start: edit.text for edit in reversed(its_edits)}
+            self.counts.update(rule_of(marker) for marker in written.values() if marker)
             if isinstance(field.value, bytes) or self._is_identity(field):
                 field.set(edited(as_text(field), its_edits))
             else:
@@ -101,7 +105,6 @@ class Marks:
         if alone and first.removed:
             return
         merged = merge(passage.findings)
-        self.counts.update(found.rule for found in merged)
         self.unsettled |= self.rules.may_unsettle(passage.text, merged)
         edits = self.rules.edits(passage.text, merged, self._is_identity(first))
         if alone:

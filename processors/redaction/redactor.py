@@ -62,12 +62,15 @@ class Redactor:
 
     def process(self, batch: Batch) -> None:
         run = _Run(self, SCHEMAS[batch.signal], *self._memory)
-        records = batch.records
+        run.redact([record for record in batch.records if record.withheld is None])
+        # A marker can lay bare what was glued to a secret, so those records go again until still.
+        records = run.unsettled.copy()
         for _ in range(_PASSES):
-            run.redact([record for record in records if record.withheld is None])
-            records, run.unsettled = run.unsettled, []
-            if not records:
+            before = [(record, record.data) for record in records if record.withheld is None]
+            if not before:
                 break
+            run.redact([record for record, _ in before])
+            records = [record for record, data in before if record.data != data]
 
 
 class _Run:

@@ -62,6 +62,7 @@ def test_a_private_key_with_one_string_for_each_line(default, event, kept, row):
     assert not any(line[:8] in str(after) or line[-8:] in str(after) for line in key[1:-1])
     assert (after[0], after[-1]) == (row(0, "# deploy key"), row(len(lines) - 1, "port: 22"))
     assert len(after) == len(lines)
+    assert result.findings == {"private-key": str(after).count("[REDACTED:")}
 
 
 @pytest.mark.parametrize("description", ["Runs a command.", f"Log in with {TOKEN}"])

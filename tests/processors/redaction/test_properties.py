@@ -53,14 +53,16 @@ def walked(processors, record):
     """The record with every field opened, and with nothing remembered or skipped."""
     (redactor,) = processors.redactors
     rules = redactor.rules
-    data, counts, unsettled = record.data, Counter(), True
-    while unsettled:
+    data, counts, again = record.data, Counter(), False
+    while True:
         inspection = Inspection(rules, Screen(rules), redactor.landmarks, record.event_type)
         root = open_message(LogRecord, data)
         inspection.examine(root)
         marks = inspection.finish({})
-        data, counts, unsettled = root.encode(), counts + marks.counts, marks.unsettled
-    return data, dict(counts) or None
+        again = root.encode() != data and (again or marks.unsettled)
+        data, counts = root.encode(), counts + marks.counts
+        if not again:
+            return data, dict(counts) or None
 
 
 @settings(max_examples=150)
