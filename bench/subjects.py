@@ -1,7 +1,6 @@
 """What is measured: seamgate with its defaults, and the Collector with an fsynced queue."""
 
 import json
-import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +20,8 @@ from bench.sink import Sink
 from bench.transcripts import Json
 from seamgate.otlp.batch import Signal
 from seamgate.otlp.signals import SCHEMAS
+from seamgate.service.config.load import locate
+from seamgate.service.control import visit
 
 SEAMGATE = (sys.executable, "-m", "seamgate.cli")
 TEN_PATTERNS = (
@@ -92,8 +93,8 @@ class Subject:
         check(not self.sink.secrets, f"{self.sink.secrets:,} planted secrets arrived")
 
     def check_held(self, records: int) -> None:
-        command = [*SEAMGATE, "status", "--json", "--config", str(self.config)]
-        held = json.loads(subprocess.check_output(command))["held"]
+        with visit(locate([str(self.config)])) as desk:
+            held = desk.status().held
         check(held == records, f"{held:,} records are held, not {records:,}")
         check(not self.sink.unread, "records left without feedback")
 
@@ -152,12 +153,11 @@ def collector(
 def _started(
     command: list[str | Path], *, processors: Json, exporter: Json, storage: Json, over_grpc: bool
 ) -> Iterator[Subject]:
-    http_port, grpc_port, metrics_port = free_ports(3)
+    http_port, grpc_port = free_ports(2)
     protocols = {
         "http": {"endpoint": f"127.0.0.1:{http_port}", "max_request_body_size": 64 << 20},
         "grpc": {"endpoint": f"127.0.0.1:{grpc_port}"},
     }
-    prometheus = {"prometheus": {"host": "127.0.0.1", "port": metrics_port}}
     pipeline = {"receivers": ["otlp"], "processors": list(processors), "exporters": ["otlp_http"]}
     with TemporaryDirectory(prefix="seamgate-bench-") as scratch, Sink() as sink:
         config = {
@@ -168,7 +168,7 @@ def _started(
             "service": {
                 "extensions": ["file_storage"],
                 "pipelines": dict.fromkeys(Signal, pipeline),
-                "telemetry": {"metrics": {"readers": [{"pull": {"exporter": prometheus}}]}},
+                "telemetry": {"metrics": {"level": "none"}},
             },
         }
         path = Path(scratch, "config.yaml")

@@ -9,20 +9,7 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from seamgate.client import Client, Severity
-
-LEDGER = "@deepseek-ai/dsh-session-telemetry-otel"
-
-
-def plain(value):
-    match value.WhichOneof("value"):
-        case None:
-            return None
-        case "kvlist_value":
-            return mapping(value.kvlist_value.values)
-        case "array_value":
-            return [plain(item) for item in value.array_value.values]
-        case kind:
-            return getattr(value, kind)
+from tests.support.records import LEDGER, OPS, plain
 
 
 def mapping(pairs):
@@ -122,13 +109,13 @@ def test_errors_and_one_shutdown_marker_a_session_go_on_the_ops_scope(client, up
         session.agent_error(OSError("no route"), turn=2, step=3)
     client.session("left open")
     client.shutdown()
-    assert upstream.attributes(f"{LEDGER}/ops") == [
+    assert upstream.attributes(OPS) == [
         {"session.id": "closed", "telemetry.op": "agent-error", "agent.id": "closed"}
         | {"error.name": "OSError", "turn": 2, "step": 3},
         {"session.id": "closed", "telemetry.op": "shutdown"},
         {"session.id": "left open", "telemetry.op": "shutdown"},
     ]
-    assert upstream.bodies(f"{LEDGER}/ops")[0] == {"name": "OSError", "message": "no route"}
+    assert upstream.bodies(OPS)[0] == {"name": "OSError", "message": "no route"}
 
 
 def test_a_body_is_sent_as_it_was_when_appended(client, upstream):
@@ -225,7 +212,7 @@ print(*{{name.split(".")[1] for name in sys.modules if name.startswith("seamgate
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert loaded.split() == ["client"]
     assert upstream.bodies() == [{"text": "bye"}]
-    assert upstream.bodies(f"{LEDGER}/ops") == [{"op": "shutdown"}]
+    assert upstream.bodies(OPS) == [{"op": "shutdown"}]
 
 
 @pytest.mark.parametrize("url", ["", "127.0.0.1:4318", "ftp://127.0.0.1/v1/logs", "http://"])
