@@ -59,10 +59,14 @@ class _Mention(NamedTuple):
     def secret(self) -> Value | None:
         if not (value := self._read(_REACH)):
             return None
+        word = self.text[value.start : value.end]
+        # Masks and chains of labels are common enough to turn away early.
+        if not word.strip(b"*") or (not value.quoted and word.count(b"=") > 5):
+            return None
         if not value.quoted and (phrase := self._passphrase(value)):
             return phrase
         proof = self._proof_for_literal(value) if value.quoted else self._proof_for_word(value)
-        if proof is None or not is_secret(self.text[value.start : value.end], self.label, proof):
+        if proof is None or not is_secret(word, self.label, proof):
             return None
         return value if value.end - value.start < _REACH // 2 else self._read(len(self.text))
 

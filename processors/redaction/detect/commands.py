@@ -61,13 +61,14 @@ _REACH = 1000
 
 
 def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
-    tools = list(_TOOL.finditer(text, start, end))
-    for number, tool in enumerate(tools):
-        # A tool's name can be an argument too, as in `mysql -h mysql -u mysql`.
-        if number > 3 and tool.start() - tools[number - 4].start() < 40:
+    read_to: dict[int | None, int] = {}
+    for tool in _TOOL.finditer(text, start, end):
+        # A tool's name can be its own argument, as in `mysql -h mysql`.
+        if tool.start() < read_to.get(tool.lastindex, 0):
             continue
         window = text[tool.end() : tool.end() + _REACH]
         length = _ARGUMENTS.match(window).end()  # type: ignore[union-attr]
+        read_to[tool.lastindex] = tool.end() + min(length, _REACH // 2)
         for flag in _BEFORE_PASSWORD[(tool.lastindex or 0) - 1].finditer(window, 0, length):
             at = tool.end() + flag.end()
             if not (value := read_value(text, at, at + _REACH)):

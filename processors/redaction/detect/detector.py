@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -23,6 +24,9 @@ __all__ = ["Detector", "Finding"]
 
 # Of two rules with one span, the one that says more about it comes first.
 _KINDS = ("custom", "private-key", "token", "catalogue", "credential", "known", "personal")
+_PERSONAL = frozenset(name for name, rule in BUILT_IN.items() if rule.kind == "personal")
+_SECOND_LOOKS = 3
+_NO_PATTERNS = PatternSet([])
 
 
 class Detector:
@@ -102,7 +106,20 @@ class Detector:
         if OPENING in batch.joined:
             batch = Texts([self._blank(text) if OPENING in text else text for text in texts])
         search = Search(self._encodings, self._screens, self._pattern_set, self.active, screened)
-        found = search.run(batch)
+        found = latest = search.run(batch)
+        # Masking a secret changes what stands beside its neighbours, and can bring one to light.
+        # Looking again now leaves nothing for a second pass to find.
+        built_in = replace(search, patterns=_NO_PATTERNS)
+        for _ in range(_SECOND_LOOKS):
+            again = [n for n, new in latest.items() if any(f.rule not in _PERSONAL for f in new)]
+            if not again:
+                break
+            masked = [_starred(batch.each[index], found[index]) for index in again]
+            latest = {}
+            for number, findings in built_in.run(Texts(masked)).items():
+                if new := [f for f in findings if masked[number][f.start : f.end].strip(b"*")]:
+                    latest[again[number]] = new
+                    found[again[number]] += new
         return {index: self._in_order(findings) for index, findings in found.items()}
 
     def _blank(self, text: bytes) -> bytes:
@@ -125,3 +142,10 @@ class Detector:
                 reached[finding.rule] = finding.end
                 kept.append(finding)
         return kept
+
+
+def _starred(text: bytes, findings: Iterable[Finding]) -> bytes:
+    masked = bytearray(text)
+    for start, end, _ in findings:
+        masked[start:end] = b"*" * (end - start)
+    return bytes(masked)

@@ -58,14 +58,14 @@ _HOME = regex(
     rf"(?:(?<=[A-Za-z]:)|(?<=/[a-z])|(?<=[a-z]\$))(?P<slash>\\{{1,16}}+|/)"
     rf"(?i:users|documents and settings)(?P=slash)"
     rf"(?P<windows>{_USER}(?:(?: {_USER}){{1,2}}(?=(?P=slash)|\")|~\d)?)"
-    rf"|(?P<root>/|\\+)(?:home|Users)(?P=root)(?P<unix>{_USER})"
+    rf"|(?P<root>/|\\{{1,16}}+)(?:home|Users)(?P=root)(?P<unix>{_USER})"
     # Tools name a project's folder after its path, with dashes for slashes.
     rf"|(?<=/)-{{1,2}}(?:home|Users)-(?P<flat>\w++)(?=-)"
 )
 _CONTINUES_PATH = regex(r"[\w.~})\]*>@-]\Z")
 _MOUNT = regex(
     r"(?:(?<![\w.-])(?:-[A-Za-z]|[ab]|\\[nrt])|/(?:var|usr|export|data|mnt|nfs|host|Data)\d?|"
-    r"/Volumes/[^/]+|wsl[$.]\w*\\+[\w.-]+|://(?:file|localhost)(?<!//localhost)|\.\./\.\.|\[[\d;]*m|[>*-])\Z"
+    r"/Volumes/[^/]+|wsl[$.]\w*\\+[\w.-]+|://(?:file|localhost)(?<!//localhost)|\.\./\.\.|\[[\d;]*m|[>-]|(?<!\*)\*\*?)\Z"
 )
 _NOT_A_USER = regex(
     r"(?i)(?:shared|public|default|default user|all users|linuxbrew|user_?name|your[\w-]*|x{3,}"

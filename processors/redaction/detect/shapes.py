@@ -11,6 +11,7 @@ _FOLLOWERS = (
     "x:ceipt y:einpst z:ei"
 )
 _RARE_PAIR = regex("|".join(f"{each[0]}(?=[^{each[2:]}])" for each in _FOLLOWERS.split()))
+_VOWEL = regex("[aeiouy]")
 _ABBREVIATIONS = frozenset(
     b"id db js ts to of in on is by or at as my no io os ui ip pw ok up http https html xml sql "
     b"ssl tls ssh jwt pwd cfg ctx src dst msg tmp std npm rpc pkcs hmac hub obj".split()
@@ -34,7 +35,7 @@ def is_hex(value: bytes) -> bool:
 def is_wordy(value: bytes) -> bool:
     """Whether a value is mostly words. The longer it is, the less that happens by chance."""
     parts = words(value[:SAMPLE])
-    if len(parts) > 1 and is_hex(value[:SAMPLE]):
+    if len(parts) > 1 and is_hex(value[:SAMPLE]) or len(parts) > 1 + len(value[:SAMPLE]) / 3:
         return False
     # Names hold a number or two, as in Ed25519PrivateKey, and are names still.
     named = [part for part in parts if not part.isdigit()]
@@ -44,7 +45,7 @@ def is_wordy(value: bytes) -> bool:
 
 
 def _is_word(part: bytes) -> bool:
-    if len(part) < 3 or not part.isalpha():
+    if len(part) < 3 or not _VOWEL.search(part):
         return part in _ABBREVIATIONS
     return len(_RARE_PAIR.findall(part)) <= (len(part) + 1) // 7 or part in _ABBREVIATIONS
 

@@ -42,6 +42,7 @@ _TOKENS = (
 _START = r"(?:(?<![A-Za-z0-9])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
 # Some tools cut out a token's middle and keep its end.
 _ELIDED = r"(?:(?:\.\.\.|…)[\w-]{3,}+)?"
+_DIGIT_INSIDE = regex(r"\A\w{8}.*\d[A-Za-z]|\d[A-Za-z]\w{5}")
 _SSH_KEY_TYPE = regex("ecdsa-sha2|ssh-ed25519")
 
 
@@ -52,6 +53,8 @@ def _is_token(body: bytes) -> bool:
     digits = sum(len(part) for part in words(body) if part.isdigit())
     if len(body) < 12 and not is_hex(body) and (body.islower() or body.isupper()) and not digits:
         return False
+    if _DIGIT_INSIDE.search(body) and b"-" not in body:
+        return True
     return is_random(body) or digits >= 5 or (body.isalnum() and len(body) >= 28 - 4 * digits)
 
 
@@ -74,7 +77,7 @@ def _is_random(match: re.Match[bytes]) -> bool:
 
 
 _AWS_ID = regex("A[KS]IA[A-Z0-9]{16}")
-_AWS_SECRET = regex(r"(?<![A-Za-z0-9+/\\])[A-Za-z0-9+/]{40}(?![A-Za-z0-9+/=])")
+_AWS_SECRET = regex(r"(?<![A-Za-z0-9+/\\%])[A-Za-z0-9+/]{40}(?![A-Za-z0-9+/=])")
 
 
 def _aws_secrets(text: bytes, start: int, end: int) -> Iterator[Finding]:

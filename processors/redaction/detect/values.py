@@ -35,7 +35,7 @@ _TERM = regex(
 _REGEX = regex(r"\A\^.*[*+?\])}]\$\Z|\\[wdsS][+*]|\(\.[*+]|\[\^.*\][*+]|[aA0]-[zZ9]\]|\(\?[:=i]")
 _LOCATION = regex(
     r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@*/\\ -]*\Z|\w+://[^@]*\Z"
-    r"|[\w./-]+\.(?:pem|key|crt|json|ya?ml|txt|env|p12|pfx|jks|html?|py|[jt]sx?|go|php|md)\Z"
+    r"|[\w./*-]+\.(?:pem|key|crt|json|ya?ml|txt|env|p12|pfx|jks|html?|py|[jt]sx?|go|php|md)\Z"
 )
 _PROSE_WORDS = frozenset(
     b"the a an is are was be been to of for in on or and not no if it this that with your you "

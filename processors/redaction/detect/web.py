@@ -116,7 +116,7 @@ MATCHERS = (
     ),
     by_pattern(
         "auth-header",
-        rf"(?i)(?:bearer|basic)[ +]+[\w.~+/=|:-]{{6}}|authorization[^\n]{{1,12}}{_SCHEMES}[ +]",
+        rf"(?i)(?:bearer|basic)[ +]+[\w.~+/=|:$!@#%*-]{{6}}|authorization[^\n]{{1,12}}{_SCHEMES}[ +]",
         rf"(?i:(authorization[\"'`]?\]?[ \t]{{0,3}}[:=, ]>?[ \t]{{0,3}}\[?[bf]?[\"'`]?)|(?=b))"
         rf"({_SCHEMES})[ +]++((?:[\w~+/=|$!@#%*-]|[.:](?=[\w-])){{6,}}+)(?![({{\[])",
         _is_authorization,
