@@ -15,6 +15,11 @@ interop: $(INSTALLED)
 	tests/interop/install
 	$(BIN)/pytest -q tests/interop
 
+fuzz: $(INSTALLED)
+	$(BIN)/pip install -q -c constraints.txt -e '.[fuzz]'
+	$(BIN)/python -m tests.fuzz.decoders -max_total_time=120
+	$(BIN)/python -m tests.fuzz.config -max_total_time=120
+
 bench: $(INSTALLED)
 	tests/interop/install otelcol
 	$(BIN)/python -m bench

@@ -102,7 +102,8 @@ class History(Struct, array_like=True):
         until = consent.time if any(boundary.time > consent.time for boundary in below) else END
         if not floored:
             return Window(START, consent, floored, until)
-        if consent.seq < self.forgotten.seq or max(below).time > consent.time:
+        inferred = until != END and any(later == max(below) for _, later in self.repeats)
+        if consent.seq < self.forgotten.seq or max(below).time > consent.time or inferred:
             return Window(consent, consent, floored, consent.time)
         began = max(boundary.time for boundary in below if boundary.time <= consent.time)
         return Window(Position(max(below).seq, began), consent, floored, until)

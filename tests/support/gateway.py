@@ -84,8 +84,8 @@ class _Gateway:
             response = to.getresponse()
             return response.status, response.read()
 
-    def send(self, *events):
-        status, body = self.post(request(*events))
+    def send(self, *events, **headers):
+        status, body = self.post(request(*events), **headers)
         assert (status, json.loads(body)) == (200, {})
 
     def desk(self):
