@@ -11,6 +11,7 @@ from seamgate.otlp.text.fields import Field
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _STRINGS = msgspec.json.Decoder(list[str])
+_MOST_COPIED = 128 << 20
 _CONSTANTS = {b"true": True, b"false": False, b"null": None}
 
 
@@ -36,10 +37,14 @@ def is_document(text: bytes) -> bool:
 
 
 class _Json(Field):
-    def __init__(self, parent: Field | None, data: bytes) -> None:
+    def __init__(self, parent: Field | None, data: bytes, copied: int = 0) -> None:
         super().__init__(parent, data)
+        self._copied = copied + len(data)
         self._keys: list[str] = []
         match data[:1]:
+            # Each level holds a copy of all below it, so what is both huge and deep stays text.
+            case b"{" | b"[" if copied > _MOST_COPIED:
+                self.value = data
             case b"{":
                 members = _OBJECT.decode(data)
                 self._keys, self._parts = list(members), list(map(bytes, members.values()))
@@ -62,7 +67,7 @@ class _Json(Field):
         return [b'"%b":%b' % (key.encode(), part) for key, part in pairs] or self._parts
 
     def _open(self, index: int) -> Field:
-        child = _Json(self, self._parts[index])
+        child = _Json(self, self._parts[index], self._copied)
         if self._keys:
             child.key = self._keys[index].encode()
         return child

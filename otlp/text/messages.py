@@ -1,7 +1,6 @@
 """The fields of a protobuf message."""
 
 from functools import cache
-from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
@@ -82,16 +81,15 @@ class _Value(Field):
 
     def __init__(self, parent: Field | None, data: bytes, keyed: bool) -> None:
         super().__init__(parent, data)
-        self._message: Any = (_PAIR if keyed else _VALUE).FromString(data)
-        self._any = self._message
+        value = (_PAIR if keyed else _VALUE).FromString(data)
         if keyed:
-            self.key, self._any = self._message.key, self._message.value
-        self._choice = self._any.WhichOneof("value")
+            self.key, value = value.key, value.value
+        self._choice = value.WhichOneof("value")
         if self._choice in _CONTAINERS:
-            self._parts = getattr(self._any, self._choice).values[:]
+            self._parts = getattr(value, self._choice).values[:]
             self.is_list = self._choice == "array_value"
         elif self._choice:
-            self.value = getattr(self._any, self._choice)
+            self.value = getattr(value, self._choice)
 
     def texts(self) -> list[bytes]:
         if self.is_list:
@@ -104,13 +102,17 @@ class _Value(Field):
         return _Value(self, self._parts[index], not self.is_list)
 
     def _encode(self, parts: list[bytes | None]) -> bytes:
+        value = message = (_VALUE if self.key is None else _PAIR).FromString(
+            b"" if parts else self.data
+        )
         if self.key is not None:
-            self._message.key = self.key
+            message.key, value = self.key, message.value
         if self.value is not None:
             stays_bytes = self._choice == "bytes_value" and isinstance(self.value, bytes)
-            choice = self._choice if stays_bytes else _SCALARS[type(self.value)]
-            setattr(self._any, choice, self.value)
+            setattr(value, self._choice if stays_bytes else _SCALARS[type(self.value)], self.value)
         elif parts:
-            getattr(self._any, self._choice).values[:] = [p for p in parts if p is not None]
-        encoded: bytes = self._message.SerializeToString()
+            container = getattr(value, self._choice)
+            container.SetInParent()
+            container.values.extend(part for part in parts if part is not None)
+        encoded: bytes = message.SerializeToString()
         return encoded

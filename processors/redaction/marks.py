@@ -7,11 +7,13 @@ from seamgate.otlp.text.fields import Field
 from seamgate.processors.landmarks import Landmarks, open_event
 from seamgate.processors.redaction.config import Action
 from seamgate.processors.redaction.detect.finding import Finding
-from seamgate.processors.redaction.marker import rule_of
+from seamgate.processors.redaction.marker import masked, rule_of
 from seamgate.processors.redaction.passages import Passage
-from seamgate.processors.redaction.rules import Rules
+from seamgate.processors.redaction.rules import METADATA_ONLY, Rules
 from seamgate.processors.redaction.screen import Screen
 from seamgate.processors.spans import Edit, divide, edited, merge
+
+_FREE_TEXT = masked(METADATA_ONLY)
 
 
 class Marks:
@@ -20,6 +22,8 @@ class Marks:
         self.values: dict[Field, Passage] = {}
         self.joined: list[Passage] = []
         self.keys: defaultdict[Field, list[Finding]] = defaultdict(list)
+        self.free_text: list[Field] = []
+        """To mask last, whatever else has become of them."""
         self.always_hashed: set[Field] = set()
         self._events: dict[Field, Field | None] = {}
 
@@ -60,6 +64,14 @@ class Marks:
     def apply(self, screen: Screen) -> None:
         values = [passage for field, passage in self.values.items() if not self._events.get(field)]
         self._change(self.joined + values)
+        for field in self.free_text:
+            if (
+                (text := as_text(field))
+                and not self.rules.is_marker(text)
+                and not self._is_removed(field)
+            ):
+                field.set(_FREE_TEXT)
+                self.counts[METADATA_ONLY] += 1
         for field, findings in self.keys.items():
             self._change_key(field, self.applicable(findings, field))
         for field, event in self._events.items():

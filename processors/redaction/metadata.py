@@ -37,7 +37,7 @@ def mark_free_text(marks: Marks, root: Field) -> None:
         if event := marks.event(field):
             mark_free_text(marks, event)
         elif not (_is_label(field, marks.event_type) or field in marks.always_hashed):
-            marks.mark_whole(field, METADATA_ONLY)
+            marks.free_text.append(field)
 
 
 def _is_numbered_marker(marks: Marks, key: bytes) -> bool:

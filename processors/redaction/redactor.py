@@ -25,6 +25,8 @@ from seamgate.processors.redaction.screen import Hits, Screen
 
 _GROUP_RECORDS, _GROUP_BYTES = 48, 16 << 10
 _PASSES = 6
+# Swapping holds three copies for each level that it descends, and inspecting only one.
+_LARGEST_SWAPPED = 1 << 20
 _ENVELOPES, _ENVELOPE_BYTES = 128, 4096
 
 
@@ -141,6 +143,7 @@ class _Run:
             needles = contextual + [needle for needle in group.plain if needle in data]
         if (
             contextual
+            or (needles != [] and len(data) > _LARGEST_SWAPPED)
             or (rules.selects and rules.may_select(record))
             or (wrapping.secrets and any(secret in data for secret in wrapping.secrets))
         ):

@@ -8,7 +8,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
 from seamgate.otlp.batch import Batch, Envelope, Record, Signal
 from seamgate.otlp.signals import SCHEMAS
-from tests.processors.plain import log, redact, run, seam
+from tests.processors.plain import log, log_in_json, redact, run, seam
 from tests.support import secrets
 
 TOKEN = secrets.github_token()
@@ -151,6 +151,12 @@ def test_an_attribute_spelled_out_inside_a_value_is_not_mistaken_for_one(default
     _, second = run(default, log("x", cwd), log({"dump": spelled, "after": 1}))
     assert second.body["after"] == 1
     assert b"alice" not in second.body["dump"]
+
+
+def test_an_event_too_large_to_open_to_its_depth_is_still_redacted(default, monkeypatch):
+    monkeypatch.setattr("seamgate.otlp.text.documents._MOST_COPIED", 200)
+    body = redact(default, log_in_json({"a": {"b": {"c": {"d": {"e": [TOKEN]}}}}})).body
+    assert json.loads(body["a"]["b"]) == {"c": {"d": {"e": [MASK]}}}
 
 
 def test_bytes_stay_bytes(default):
