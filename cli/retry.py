@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
+from seamgate.cli.access import Access
 from seamgate.cli.figures import counted
 from seamgate.cli.options import AsJson, Configs, Sets
 from seamgate.cli.reports import print_json
 from seamgate.processors.gate.config import Mode
-from seamgate.service.config.load import locate
-from seamgate.service.control import visit
 
 
 def command(
@@ -25,7 +24,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Queue again what was set aside, if the mode still allows it, and try the upstream now."""
-    with visit(locate(configs, sets=sets)) as desk:
+    with Access(configs, sets).desk() as desk:
         queued, left = desk.retry(former_endpoints=former_endpoints)
         status = desk.status()
     if as_json:

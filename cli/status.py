@@ -4,13 +4,12 @@ from pathlib import Path
 
 from rich.text import Text
 
+from seamgate.cli.access import Access
 from seamgate.cli.figures import counted, size, span, tally
 from seamgate.cli.options import AsJson, Configs, Sets
 from seamgate.cli.reports import print_json
 from seamgate.cli.terminal import console, harmless
 from seamgate.processors.gate.config import Mode
-from seamgate.service.config.load import load_policy, locate
-from seamgate.service.control import visit
 from seamgate.service.status import ExporterStatus, Status
 
 _MEANING: dict[str, str] = {
@@ -22,16 +21,14 @@ _MEANING: dict[str, str] = {
 
 def command(configs: Configs = None, sets: Sets = None, as_json: AsJson = False) -> None:
     """Count what is held, queued, sent, set aside and dropped, and say how the upstream is."""
-    spool = locate(configs, sets=sets)
-    with visit(spool) as desk:
+    access = Access(configs, sets)
+    with access.desk() as desk:
         status = desk.status()
-    if not status.running and configs:
-        status.mode = load_policy(configs, sets=sets).gate.mode.value
     if as_json:
         print_json(status)
         return
     out = console()
-    for label, value in _rows(status, spool.directory):
+    for label, value in _rows(status, access.spool.directory):
         out.print(Text.assemble((f"{label:<12}", "bold"), harmless(value)))
     for warning in status.warnings:
         out.print(f"Warning: {harmless(warning)}", style="yellow")

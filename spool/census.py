@@ -15,7 +15,7 @@ class Total(Struct):
 class SessionTotal(Struct):
     """A session's stored records. With several exporters, each record counts once."""
 
-    key: int
+    key: bytes
     label: str
     has_seqs: bool
     seen: float
@@ -34,7 +34,8 @@ def totals(db: Db) -> list[Total]:
 def sessions(db: Db) -> list[SessionTotal]:
     """Those with anything stored, most recently active first."""
     rows = db.execute(
-        """SELECT id, label, has_seqs, seen, max(held), max(queued), max(aside), max(size), min(age)
+        """SELECT key, label, has_seqs, seen,
+                  max(held), max(queued), max(aside), max(size), min(age)
            FROM sessions JOIN (
                SELECT session,
                       sum(items * (state = 'held')) AS held,
@@ -56,3 +57,11 @@ def held(db: Db) -> int:
                    GROUP BY session, exporter
                ) GROUP BY session)"""
     return db.execute(query).fetchone()[0] or 0
+
+
+def stored(db: Db, session: int) -> int:
+    """One session's records, in any state. With several exporters, each counts once."""
+    query = """SELECT max(items) FROM (
+                   SELECT sum(items) AS items FROM outbox WHERE session = ? GROUP BY exporter
+               )"""
+    return db.execute(query, (session,)).fetchone()[0] or 0

@@ -1,0 +1,67 @@
+"""How a command reaches the spool that its options name, whether or not a gateway runs on it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Annotated
+
+import typer
+
+from seamgate.cli.figures import counted, moment
+from seamgate.cli.reports import one_line
+from seamgate.processors.gate.config import GateConfig
+from seamgate.service.config.load import load_gate, load_policy, locate
+from seamgate.service.config.policy import Policy
+from seamgate.service.control import visit
+from seamgate.service.desk import Desk
+from seamgate.service.listing import StoredSession, matching
+from seamgate.settings.errors import SetupError
+
+SessionId = Annotated[
+    str, typer.Argument(metavar="ID", help="A session's id as `sessions` lists it, or its start.")
+]
+
+_MOST_CANDIDATES = 20
+
+
+class Access:
+    def __init__(self, configs: Sequence[str] | None, sets: Sequence[str] | None) -> None:
+        self._configs, self._sets = configs, sets
+        self.spool = locate(configs, sets=sets)
+        self.is_configured = bool(configs)
+
+    @contextmanager
+    def desk(self) -> Iterator[Desk]:
+        """Never keep it across a prompt or output: with no gateway, it holds the spool's lock."""
+        with visit(self.spool) as desk:
+            if self.is_configured and not desk.is_running():
+                desk.assume(self._gate)
+            yield desk
+
+    def policy(self) -> Policy:
+        """The running gateway's, or else the configuration's."""
+        with self.desk() as desk:
+            gate, pipelines = desk.policy()
+        return Policy(gate, pipelines or load_policy(self._configs, sets=self._sets).pipelines)
+
+    def session(self, given: str) -> StoredSession:
+        with self.desk() as desk:
+            found = matching(desk.sessions(), given)
+        if len(found) == 1:
+            return found[0]
+        if not found:
+            raise SetupError(
+                f'No session with stored records has an id that starts with "{one_line(given)}". '
+                "`seamgate sessions` lists those that have, and `seamgate ledger` what has left."
+            )
+        lines = [
+            f"  {one_line(each.name)}  {each.held:,} held, last active {moment(each.last_active)}"
+            for each in found[:_MOST_CANDIDATES]
+        ]
+        more = [f"  and {len(found) - len(lines):,} more"] * (len(found) > len(lines))
+        heading = f'"{one_line(given)}" matches {counted(len(found), "session")}. Name one:'
+        raise SetupError("\n".join([heading, *lines, *more]))
+
+    @cached_property
+    def _gate(self) -> GateConfig:
+        return load_gate(self._configs, sets=self._sets)

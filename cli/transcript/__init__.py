@@ -1,0 +1,1 @@
+"""A session's held records, read from the spool and made fit for a person to read."""
