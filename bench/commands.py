@@ -1,16 +1,15 @@
 """What a person waits for, and what an idle gateway costs them."""
 
+import gzip
 import statistics
 import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from isal import igzip
-
 from bench.options import Options, Row
 from bench.payloads import payloads
-from bench.subjects import SEAMGATE, gateway
+from bench.subjects import SEAMGATE, check, gateway
 from bench.text import SourceCode, Writer
 
 
@@ -19,8 +18,9 @@ def timed(*words: str | Path, runs: int = 5) -> float:
     seconds = []
     for _ in range(runs):
         started = time.perf_counter()
-        subprocess.run([*SEAMGATE, *words], stdout=subprocess.DEVNULL, check=True)
+        done = subprocess.run([*SEAMGATE, *words], capture_output=True)
         seconds.append(time.perf_counter() - started)
+        check(done.returncode == 0, f"{words[0]} failed: {done.stderr.decode()}")
     return statistics.median(seconds)
 
 
@@ -49,7 +49,7 @@ def commands(options: Options) -> Iterator[Row]:
         for name, parts in {
             "one-line.txt": [writer.text(80).encode()],
             "source.txt": [writer.tool_output().encode() for _ in range(options.scaled(250))],
-            "transcript.jsonl": [igzip.decompress(payload.gzipped) for payload in transcript],
+            "transcript.jsonl": [gzip.decompress(payload.gzipped) for payload in transcript],
         }.items():
             path = subject.config.with_name(name)
             size = path.write_bytes(b"\n".join(parts)) / 1e6

@@ -79,7 +79,8 @@ def _span(event: Event, now: str) -> Json:
         "name": event.attributes.get("event.type", "shutdown"),
         "startTimeUnixNano": now,
         "endTimeUnixNano": now,
-        "attributes": _pairs(event.attributes | event.body),
+        # As instrumentations write it. The Collector does not look into a span's nested maps.
+        "attributes": _pairs(event.attributes | {"data": msgspec.json.encode(event.body).decode()}),
     }
 
 

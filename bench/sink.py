@@ -1,12 +1,11 @@
 """The upstream. While a run is timed it only keeps what it is sent; it reads it afterwards."""
 
+import gzip
 import threading
 import time
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-
-from isal import igzip
 
 from bench.text import MARK
 from seamgate.otlp.batch import Encoding, Signal
@@ -34,7 +33,7 @@ class Sink(ThreadingHTTPServer):
         """Add what has arrived to `records` and `secrets`."""
         while self.unread:
             signal, media_type, gzipped = self.unread.popleft()
-            body = igzip.decompress(gzipped)
+            body = gzip.decompress(gzipped)
             self.secrets += body.count(MARK.encode())
             if media_type == Encoding.JSON:
                 self.records += body.count(b'"observedTimeUnixNano":')

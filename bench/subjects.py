@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import grpc
-from isal import igzip
+from isal import isal_zlib
 
 from bench.payloads import Payload
 from bench.process import Process, free_ports, tool
@@ -65,7 +65,8 @@ class Subject:
         with grpc.insecure_channel(f"127.0.0.1:{self.grpc_port}", options) as channel:
             for payload in payloads:
                 export = channel.unary_unary(f"/{SCHEMAS[payload.signal].service}/Export")
-                export(igzip.decompress(payload.gzipped), compression=grpc.Compression.Gzip)
+                body = isal_zlib.decompress(payload.gzipped, wbits=31)
+                export(body, compression=grpc.Compression.Gzip)
 
     def send(self, payloads: Sequence[Payload]) -> None:
         """From two senders at once, so that neither subject waits on a round trip."""
@@ -88,9 +89,6 @@ class Subject:
                 check(stalled < 50, f"{self.sink.records:,} of {records:,} records arrived")
         check(self.sink.records == records, f"{self.sink.records:,} arrived, not {records:,}")
         return peak
-
-    def check_nothing_leaked(self) -> None:
-        check(not self.sink.secrets, f"{self.sink.secrets:,} planted secrets arrived")
 
     def check_held(self, records: int) -> None:
         with visit(locate([str(self.config)])) as desk:
@@ -122,7 +120,7 @@ def gateway(
     ) as subject:
         print(f"  seamgate is pid {subject.process.pid}", file=sys.stderr)
         yield subject
-        subject.check_nothing_leaked()
+        check(not subject.sink.secrets, f"seamgate let {subject.sink.secrets:,} secrets through")
 
 
 @contextmanager
@@ -143,10 +141,9 @@ def collector(
         over_grpc=over_grpc,
     ) as subject:
         yield subject
-        if patterns:
-            subject.check_nothing_leaked()
-        else:
-            check(subject.sink.secrets > 0, "the sink cannot see planted secrets")
+        # With no patterns they must arrive, which shows that the sink can see them.
+        through = subject.sink.secrets
+        check(bool(through) != bool(patterns), f"the Collector let {through:,} secrets through")
 
 
 @contextmanager

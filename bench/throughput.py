@@ -10,7 +10,7 @@ from bench import text
 from bench.options import Options, Row
 from bench.payloads import Payload, payloads
 from bench.subjects import TEN_PATTERNS, Subject, collector, gateway
-from bench.transcripts import Json, short_sessions
+from bench.transcripts import Json, as_strings, short_sessions
 from seamgate.otlp.batch import Encoding, Signal
 
 JSON, PROTOBUF = Encoding.JSON, Encoding.PROTOBUF
@@ -21,10 +21,11 @@ class Case:
     name: str
     writer: type[text.Writer] = text.Writer
     encoding: Encoding = JSON
-    records: int = 20_480
+    records: int = 40_960
     batch: int = 512
     signal: Signal = Signal.LOGS
     over_grpc: bool = False
+    strings: bool = False
     exporter: Json = field(default_factory=dict)
     own_patterns: Sequence[str] = ()
     """A user's, beside the built-in rules. The Collector keeps its ten."""
@@ -40,7 +41,8 @@ WIDE = (
     Case("Single-record requests", records=2048, batch=1),
     Case("gRPC", encoding=PROTOBUF, over_grpc=True),
     Case("Traces", encoding=PROTOBUF, signal=Signal.TRACES),
-    Case("Metrics", encoding=PROTOBUF, signal=Signal.METRICS, records=81_920),
+    Case("Metrics", encoding=PROTOBUF, signal=Signal.METRICS, records=163_840),
+    Case("Events as JSON strings", strings=True),
     Case("JSON output", exporter={"encoding": "json"}),
     Case("Dense secrets", text.DenseSecrets, records=10_240),
     Case("Near-misses", text.NearMisses, records=10_240),
@@ -71,6 +73,7 @@ def _compare(cases: Sequence[Case], options: Options, *, plain_too: bool) -> Ite
             continue
         writer = case.writer()
         events = options.events(writer) if case in EFFICIENCY else short_sessions(writer)
+        events = as_strings(events) if case.strings else events
         shape = (case.signal, case.encoding)
         warm_up = list(payloads(short_sessions(text.Writer(1)), 512, 512, *shape))
         load = list(payloads(events, max(22, options.scaled(case.records)), case.batch, *shape))
@@ -88,6 +91,7 @@ def _compare(cases: Sequence[Case], options: Options, *, plain_too: bool) -> Ite
             "Workload": case.name,
             "KB a record": f"{size / 1e3:,.1f}",
             "Records/CPU-s": f"{ours.per_cpu_second:,.0f}",
+            "MB/CPU-s": f"{ours.per_cpu_second * size / 1e6:,.1f}",
             "Records/s": f"{ours.per_second:,.0f}",
         }
         if not options.alone:

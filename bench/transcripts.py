@@ -102,6 +102,14 @@ def short_sessions(writer: Writer) -> Iterator[Event]:
         yield Event(marker, {"op": "shutdown"})
 
 
+def as_strings(events: Iterator[Event]) -> Iterator[Event]:
+    """As later releases of the harness write them: each event is one JSON string."""
+    for attributes, body in events:
+        event = {"type": attributes.get("event.type"), "seq": attributes.get("event.seq")}
+        content = json.dumps(event | {"data": body}, ensure_ascii=False, separators=(",", ":"))
+        yield Event(attributes | {"content": content}, "session-log")
+
+
 def replayed(capture: Path, writer: Writer) -> Iterator[Event]:
     """A capture's events over and over, each time in new sessions and with new salt."""
     openers: dict[str, Callable[[bytes], bytes]] = {".xz": lzma.decompress, ".gz": gzip.decompress}
