@@ -28,9 +28,10 @@ def authority(tmp_path):
 
 @pytest.fixture
 def checkout(tmp_path):
-    """The tracked files as they are now, in a repository of their own."""
+    """The work tree without its ignored files, in a repository of their own."""
     copy = tmp_path / "checkout"
-    for name in run("git", "ls-files", cwd=ROOT).splitlines():
+    names = run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in (name for name in names.splitlines() if (ROOT / name).exists()):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, copy / name)
     run("git", "init", cwd=copy)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
 
 from bench.process import Process, free_ports, tool
 from tests.support import secrets
@@ -35,10 +36,12 @@ class Harness:
     def play(self, url, *scenarios, mode="FULL", authority=None, **headers):
         config = {
             "mode": mode,
-            "exporter": {"url": url, "headers": headers, "compression": "gzip"},
+            "exporter": {"url": url, "compression": "gzip"},
             "shutdownTimeoutMillis": 30_000,
         }
         environment = {"DSH_HOME": self._home, "PLANTED": PLANTED}
+        pairs = (f"{name}={quote(value)}" for name, value in headers.items())
+        environment["OTEL_EXPORTER_OTLP_LOGS_HEADERS"] = ",".join(pairs)
         if authority:
             environment["NODE_EXTRA_CA_CERTS"] = authority.file
         node("harness.cjs", "plugin", json.dumps(config), *scenarios, **environment)

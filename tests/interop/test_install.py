@@ -1,6 +1,5 @@
 """seamgate as others install it: from a wheel, and from a git URL."""
 
-import shutil
 import sys
 
 import pytest
@@ -24,6 +23,9 @@ def test_the_demo_runs_outside_the_checkout(source, checkout, tmp_path):
     run(
         scripts / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", source(checkout)
     )
-    shutil.rmtree(checkout)
+    moved = checkout.rename(tmp_path / "moved")
     assert "[REDACTED:github-token]" in run(scripts / "seamgate", "demo", cwd=tmp_path)
-    assert "console" in run(scripts / "seamgate", "--help", cwd=tmp_path)
+
+    [installed] = scripts.parent.glob("lib/*/site-packages/seamgate")
+    shipped = run("git", "ls-files", *(folder.name for folder in installed.iterdir()), cwd=moved)
+    assert [name for name in shipped.splitlines() if not (installed / name).exists()] == []
