@@ -57,6 +57,10 @@ def command(
 
 
 def _entries(access: Access, wanted: Filter) -> Iterator[Entry]:
+    if wanted.session:
+        with access.desk() as desk:
+            is_whole_id = desk.ledger(Filter(wanted.session, exactly=True), None, 1)
+        wanted = structs.replace(wanted, exactly=bool(is_whole_id))
     past = None
     while True:
         with access.desk() as desk:
@@ -84,7 +88,7 @@ def _as_json(entry: Entry) -> str:
 
 def _as_text(entry: Entry, paint: Paint) -> str:
     seqs = "" if entry.first_seq is None else f", seq {entry.first_seq} to {entry.last_seq}"
-    what = f"{counted(entry.records)}{seqs}, {_authority(entry)}"
+    what = f"{counted(entry.records)}{seqs}, {authority_of(entry)}"
     how = [
         f"to {entry.destination} ({entry.exporter})",
         f"rules {entry.rules}",
@@ -97,7 +101,7 @@ def _as_text(entry: Entry, paint: Paint) -> str:
     return f"{moment(entry.at)}  {paint(whose, 'bold')}  {what}\n  {details}"
 
 
-def _authority(entry: Entry) -> str:
+def authority_of(entry: Entry) -> str:
     if entry.feedback_time is None:
         return "in FULL"
     if entry.feedback_seq is None:

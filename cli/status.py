@@ -12,7 +12,7 @@ from seamgate.cli.terminal import console, harmless
 from seamgate.processors.gate.config import Mode
 from seamgate.service.status import ExporterStatus, Status
 
-_MEANING: dict[str, str] = {
+MEANING: dict[str, str] = {
     Mode.FULL: "every record leaves, redacted",
     Mode.FEEDBACK_ONLY: "records stay here until feedback releases them",
     Mode.DISABLED: "nothing is stored and nothing leaves",
@@ -40,7 +40,7 @@ def _rows(status: Status, directory: Path) -> list[tuple[str, str]]:
 
     return [
         ("Gateway", "running" if status.running else "not running"),
-        ("Mode", f"{status.mode}: {_MEANING[status.mode]}"),
+        ("Mode", f"{status.mode}: {MEANING[status.mode]}"),
         *(("Upstream", f"{name}: {_health(it)}") for name, it in status.exporters.items()),
         ("Held", f"{status.held:,}"),
         ("Queued", f"{status.queued:,}"),

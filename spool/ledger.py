@@ -43,6 +43,8 @@ def append(db: Db, entries: list[Entry]) -> None:
 class Filter(Struct, frozen=True):
     session: str = ""
     """The start of a session's id."""
+    exactly: bool = False
+    """Whether `session` is the whole id."""
     exporter: str | None = None
     authority: str | None = None
     since: float | None = None
@@ -57,6 +59,7 @@ def read(
     rows = db.execute(
         f"""SELECT * FROM ledger WHERE id {beyond} :past
             AND (:session = '' OR substr(session_id, 1, length(:session)) = :session)
+            AND (NOT :exactly OR session_id = :session)
             AND exporter = coalesce(:exporter, exporter)
             AND authority = coalesce(:authority, authority) COLLATE NOCASE
             AND at BETWEEN coalesce(:since, at) AND coalesce(:until, at)

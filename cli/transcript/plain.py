@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs
 
 from seamgate.otlp.batch import Envelope, Record
@@ -58,7 +59,7 @@ def _message(message: Any) -> Tree:
             tree[name] = _pairs(value)
         elif name == "body":
             data = value.SerializeToString()
-            tree[name] = _large(type(value), data) if len(data) in _LARGE else _value(value)
+            tree[name] = _large(data) if len(data) in _LARGE else _value(value)
         elif field.message_type:
             tree[name] = list(map(_message, value)) if field.is_repeated else _message(value)
         elif name in ID_SIZES:
@@ -69,8 +70,8 @@ def _message(message: Any) -> Tree:
 
 
 @lru_cache(4)
-def _large(kind: Any, data: bytes) -> Any:
-    return _value(kind.FromString(data))
+def _large(data: bytes) -> Any:
+    return _value(AnyValue.FromString(data))
 
 
 def _pairs(pairs: Any) -> Tree:

@@ -99,7 +99,8 @@ class _Page:
     def _block(self, block: Block) -> Iterator[str]:
         if block.folded:
             self.folds += 1
-            yield f"\n      {self._marked(one_line(f'{block.label}, folded: {block.folded}'), 'blue')}"
+            note = one_line(f"{block.label}, folded: {block.folded}")
+            yield f"\n      {self._marked(note, 'blue')}"
             return
         if block.label not in ("text", "body"):
             yield f"\n      {self._marked(one_line(block.label), 'italic')}"
