@@ -19,9 +19,11 @@ from seamgate.processors.redaction.detect.literals import (
     OPENING,
     Value,
     is_code,
+    is_description,
     is_variable,
     read_value,
 )
+from seamgate.processors.redaction.detect.shapes import is_wordy
 from seamgate.processors.redaction.detect.values import NOT_A_WORD, is_secret
 
 # How far a bare value is read in order to judge it, which keeps `a=a=a=…` linear.
@@ -34,15 +36,28 @@ _NAME_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456
 _IN_ESCAPE = regex(r"(?<=\\)[nrtux]|(?<=%)[0-7][0-9A-F]|(?<=[\[;])\d+m")
 
 _STARTS_LINE = regex(r"(?:[ \t]*\S*\d(?:[:|\t-]|→) ?)?[+<>#-]?([ \t]*)(?:- )?\Z")
-_ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|\"|\\[rn])")
+_ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|\"|\\[rn]|[\xe3\xef])")
 _PHRASE = regex(r"[A-Za-z0-9]++(?: [A-Za-z0-9]++!?){2,23}+(?=[ \t]*(?:\r?$| #))")
 _SETTER = r"(?:config(?:ure)? set|setx?|setenv|ENV|login \S+(?:\s+\d+[:\t])?)"
 _AFTER_SETTER = regex(rf"\b{_SETTER}\s+\+?\s*\Z")
+_AFTER_USER = regex(
+    r"(?i)\b(?:user(?:name)?|login)(?:[:=] ?| )([\w.@-]{3,})(?:, ?| )(?:and |/ )?\Z"
+)
 _DIRECTIVES = (b"requirepass", b"masterauth", b"rootpw", b"bindpw", b"auth_pass")
 _NAMES_ELEMENT = regex(r"(?i)(?:<|<\w+:|(?:name|key)=[\"'])\Z")
+_SETS = regex(r"(?:\A|\.)(?:[sS]et|[wW]ith)\w+\Z|\.password\Z|\APASSWORD\Z")
+_TELLS = regex(r" (?:is|was)\b|\A: |是|为")
+_ENDS_SENTENCE = regex(r"[.,]?(?:\r?$|[\"\xe3\xef]|\\[rn])|\. ")
+_OWNER = regex(
+    r"(?i)(?:.*\b(?:my|the|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default|temporary) )?\Z"
+    r"(?<!ing the )"
+)
 _CHOICE = regex(r"(?:\? ?|\bcase )[\"']\Z")
-_CONTENT = regex(r"([^<>\"\n]*?[^\s<>\"\\])\s{0,80}(?:</|\]\]>)")
+_CONTENT = regex(
+    r"((?<=CDATA\[)[^\"\n]{1,200}?(?=\]\]>)|[^<>\"\n]*?[^\s<>\"\\])\s{0,80}(?:</|\]\]>)"
+)
 _BRACED = regex(r"\{([^}\"\n]*[^\w}\"\n][^}\"\n]*)\}")
+_NEXT_ITEM = regex(r"[\"'],\s{0,80}(?=[\"'])")
 _QUERY_END = regex(r"&|#[a-z/-]*(?![^\s\"'])")
 _SEPARATORS = {b"?": _QUERY_END, b"&": _QUERY_END, b";": regex(";")}
 
@@ -61,12 +76,15 @@ class _Mention(NamedTuple):
             return None
         word = self.text[value.start : value.end]
         # Masks and chains of labels are common enough to turn away early.
-        if not word.strip(b"*") or (not value.quoted and word.count(b"=") > 5):
+        if not word.strip(b"*") or (not value.quoted and word.count(b"=") + word.count(b":") > 6):
             return None
         if not value.quoted and (phrase := self._passphrase(value)):
             return phrase
         proof = self._proof_for_literal(value) if value.quoted else self._proof_for_word(value)
-        if proof is None or not is_secret(word, self.label, proof):
+        label = self.label
+        if proof == Proof.NONE and self._is_surer_here(word, value):
+            label = label._replace(proof=Proof.RANDOM if self.name == b"KEY" else Proof.NONE)
+        if proof is None or not is_secret(word, label, proof):
             return None
         return value if value.end - value.start < _REACH // 2 else self._read(len(self.text))
 
@@ -108,8 +126,12 @@ class _Mention(NamedTuple):
                 if name.isupper() and self.text.startswith(b")", value.end + 1):
                     return Proof.NONE
                 return Proof.UNUSUAL if is_sure else Proof.RANDOM
-            case "call" if name.rpartition(b".")[2].lower().startswith((b"set", b"with")):
+            case "call" if _SETS.search(name):
                 return Proof.NONE
+            case "list":
+                return Proof.UNUSUAL
+            case "assign" if self.link[0] == b"=" and self.text[value.end] == ord("`"):
+                return Proof.UNUSUAL  # The shell runs what stands between backquotes.
             case "call":
                 return Proof.UNUSUAL if is_sure else Proof.RANDOM
             case "space" | "prose" | "glued" if not self._is_option():
@@ -131,6 +153,8 @@ class _Mention(NamedTuple):
         is_setting = link in (b"=", b":-") and not in_call
         if is_code(word, is_setting=is_setting, in_call=in_call):
             return None
+        if name == b"passwd" and self.lead.endswith(b"/"):
+            return None
         if name == b"PWD" and not self.lead.endswith(b";"):
             return Proof.UNUSUAL  # Outside a connection string, it is the working directory.
         if kind == "block" or (kind == "field" and not in_call):
@@ -140,24 +164,61 @@ class _Mention(NamedTuple):
             return Proof.UNUSUAL if is_alone and b"=" not in word[:-2] else None
         if kind == "space" and self._is_option():
             return Proof.UNUSUAL if is_variable(word) or word.isupper() else Proof.NONE
+        if self._is_told(word, value):
+            return Proof.NONE
         if kind != "assign":
             return self._proof_in_prose(word)
         if is_setting and (name.isupper() or not is_variable(word)):
             return Proof.NONE
         if word.isdigit():
             return None if len(word) < 4 or (name.isupper() and b"=" in link) else Proof.NONE
-        is_alone = _ENDS_LINE.match(text, value.end)
-        is_word = is_alone and not is_variable(word) and self._is_entry()
-        return Proof.NONE if is_word else Proof.UNUSUAL
+        if is_variable(word.rstrip(b"!")) or (name.lower() == b"secret" and b"-" in word):
+            return Proof.UNUSUAL if word.rstrip(b"!") == word or not word[:-1].isalpha() else None
+        is_entry = _ENDS_LINE.match(text, value.end) and self._is_entry()
+        return Proof.NONE if is_entry or self._follows_user() else Proof.UNUSUAL
+
+    def _is_told(self, word: bytes, value: Value) -> bool:
+        """Whether a sentence ends by giving a plain word: "the wifi password is sunshine"."""
+        return bool(
+            self.label.rule == "password"
+            and len(word) >= 5
+            and _TELLS.search(self.link[0])
+            and _ENDS_SENTENCE.match(self.text, value.end)
+            and (b":" not in self.link[0] or _OWNER.match(self.lead))
+            and not is_description(word)
+        )
 
     def _proof_in_prose(self, word: bytes) -> Proof | None:
         label = self.label
+        if word.rstrip(b"!?*").replace(b"-", b"").isalpha() and is_wordy(word):
+            return None
+        if b"|" in self.link[0] and not self.lead.rstrip(b" *`").endswith(b"|"):
+            return None
         if b"=" in word[:-2] or (b"_" in word and is_variable(word)):
             return None
         if self.link.lastgroup == "prose" and label.words != (b"pass",):
             return Proof.UNUSUAL
-        is_sure = label.proof == Proof.NONE and (label.rule == "password" or not label.words)
-        return Proof.UNUSUAL if is_sure or _AFTER_USER.search(self.lead) else Proof.RANDOM
+        is_sure = label.proof == Proof.NONE and (
+            label.rule == "password" or not label.words or self.link[0].strip().isdigit()
+        )
+        return Proof.UNUSUAL if is_sure or self._follows_user() else Proof.RANDOM
+
+    def _is_surer_here(self, word: bytes, value: Value) -> bool:
+        """Whether a vague label is plain in its place: `PASS=…`, `VAULT_TOKEN=…`, `pass: "…"`."""
+        if len(word) < 5 or word.lower().startswith(b"pass"):
+            return False
+        if self.link.lastgroup != "assign":
+            return self.name in (b"--pass", b"-pass", b"-pw")
+        if self.name.isupper() and self.link[0] == b"=":
+            return self.name in (b"PASS", b"PW", b"KEY") or (
+                self.name.endswith(b"_TOKEN") and self.label.proof == Proof.UNUSUAL
+            )
+        return self.name in (b"pass", b"pw") and (value.quoted or self._follows_user())
+
+    def _follows_user(self) -> bool:
+        """Whether a user's name stands just before, and not a variable that holds one."""
+        user = _AFTER_USER.search(self.lead)
+        return user is not None and not _is_long_variable(user[1])
 
     def _is_entry(self) -> bool:
         """Whether the label starts a line of config. Code that assigns with `=` is indented."""
@@ -172,9 +233,6 @@ class _Mention(NamedTuple):
             return True
         start = self.link.start() - len(self.name)
         return _AFTER_SETTER.search(self.text, max(start - 80, 0), start) is not None
-
-
-_AFTER_USER = regex(r"(?i)\b(?:user(?:name)?|login):? \S+,? (?:and |/ )?\Z")
 
 
 def _is_long_variable(word: bytes) -> bool:
@@ -197,8 +255,18 @@ def _on_line(text: bytes, start: int, end: int) -> Iterator[Finding]:
         if not label or (name_start < first and _IN_ESCAPE.match(text, name_start)):
             continue
         if value := _Mention(text, lead, name, label, link).secret():
-            covered = value.end
-            yield Finding(value.start, value.end, label.rule)
+            while value:
+                covered = value.end
+                yield Finding(value.start, value.end, label.rule)
+                value = _next_item(text, value, label) if link.lastgroup == "list" else None
+
+
+def _next_item(text: bytes, previous: Value, label: Label) -> Value | None:
+    comma = _NEXT_ITEM.match(text, previous.end)
+    value = comma and read_value(text, comma.end(), comma.end())
+    return (
+        value if value and is_secret(text[value.start : value.end], label, Proof.UNUSUAL) else None
+    )
 
 
 def _on_lines_up_to(text: bytes, start: int, end: int) -> Iterator[Finding]:
@@ -224,6 +292,8 @@ MATCHERS = (
             rf"(?:{CJK_STEMS})(?:{OPENING}|{NOT_A_WORD})",
             rf"{_WEAK}{any_link('assign', 'prose', 'space')}{_PROVEN}",
             rf"{_WEAK}{any_link(*QUOTED_LINKS)}{OPENING}{NOT_A_WORD}",
+            r"_TOKEN=\S",
+            rf"{_STRONG}{any_link('prose')}[A-Za-z]{{5,}}(?:[.,\"\r\n\xe3\xef]|\\)",
             rf"(?i)\W-[\w.-]*{_SPACED}",
             rf"(?i)\W(?:config(?:ure)? set|setx?|setenv|ENV)\s+[\w.-]*{_SPACED}",
             rf"(?i)login \S+\s+(?:\d+[:\t]\s*|\+\s*)?[\w.-]*{_SPACED}",
@@ -233,9 +303,9 @@ MATCHERS = (
     ),
     Matcher(
         (
-            rf"{_STRONG}{any_link('field', 'element', 'block')}\S",
+            rf"{_STRONG}{any_link('field', 'element', 'block', 'list')}\S",
             rf"{_STRONG}{any_link('wrapped')}(?:{OPENING}|{NOT_A_WORD})",
-            rf"{_WEAK}{any_link('field', 'element', 'block', 'wrapped')}{_PROVEN}",
+            rf"{_WEAK}{any_link('field', 'element', 'block', 'list', 'wrapped')}{_PROVEN}",
         ),
         _on_lines_up_to,
     ),

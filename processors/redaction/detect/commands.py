@@ -29,12 +29,16 @@ _TOOLS = {
     r"(?:redis|valkey|keydb)-(?:cli|benchmark)": f"{_flag('a')}|{_after('(?i:auth)', 0)}",
     r"sqlcmd|bcp|osql|mosquitto_[ps]ub|ipmitool|(?:un)?zip": _flag("P"),
     r"ldap(?:search|add|modify|delete|whoami|passwd)|add-(?:generic|internet)-password": _flag("w"),
+    "xfreerdp|wfreerdp": r" /p:",
+    "nuget push": _flag("k"),
+    "snmp(?:walk|get|set|bulkwalk)": _flag("c|A|X"),
     "ssh-keygen": _flag("N|P"),
     "openssl": rf"""{_flag("k|K")}(?<![kK])|["']?\bpass:""",
     "curl|etcdctl": rf"{_GAP}(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user)(?:{_GAP}|=)?{_USER}:",
     "http|xh": rf"{_GAP}(?:-a|--auth)(?:{_GAP}|=){_USER}:",
     "smbclient|rpcclient|smbmap": rf"""{_flag("U")}["']?[^\s%"']{{1,100}}+%""",
     "lftp": rf"""{_flag("u")}["']?[^\s,"']{{1,100}}+,""",
+    "sudo -S": r"<<< ?",
     "sqlplus|expdp|impdp|rman": r"\A(?: +-\w+)* +\w++/",
     "htpasswd": r"\A(?= -\w*b)(?: +-\w+)++(?: +[^\s|;&>]++){1,2} +(?=[^\s|;&>])",
     "rabbitmqctl": _after("add_user|change_password|authenticate_user", 1),
@@ -42,7 +46,7 @@ _TOOLS = {
     "mc alias set": rf"\A(?: +{_WORD}){{3}} +",
     "net user": rf"\A +{_WORD} +(?!/)",
     "net use": r" /user:\S++ +(?!/)",
-    "vault (?:login|operator unseal)|ngrok (?:config add-)?authtoken": r"\A +(?![\w-]+=)",
+    "vault (?:login|operator unseal)|wandb login|cargo login|ngrok (?:config add-)?authtoken": r"\A +(?![\w-]+=)",
     "gh secret set": _flag("b|-body"),
     "ConvertTo-SecureString": r"\A(?: +-(?:String|AsPlainText|Force))* +",
     "nmcli": _after(r"password|[\w-]+\.psk", 0),
@@ -82,7 +86,7 @@ def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
 
 
 _ALTERNATIVE = re.compile(r"(?:\([^)]*\)|[^|])+")
-_READER = r"(?:sudo (?:-\w+ )*-\w*S|[^|\n]{0,120}--(?:password-stdin|stdin|with-token)|kinit)"
+_READER = r"(?:sudo (?:-\w+ )*-\w*S|[^|\n]{0,120}--(?:password-stdin|stdin|with-token)|kinit|(?:sudo )?(?:smb)?passwd )"
 _ECHO = r"(?:echo|printf)(?: -\w+| ['\"]%s(?:\\n)?['\"])? +"
 
 MATCHERS = (
@@ -97,9 +101,9 @@ MATCHERS = (
     ),
     by_pattern(
         "password",
-        r"\| ?(?:sudo |chpasswd|kinit)|--(?:password-stdin|stdin|with-token)",
+        r"\| ?(?:sudo |chpasswd|kinit|(?:smb)?passwd )|--(?:password-stdin|stdin|with-token)",
         rf"""{_ECHO}(?:["']?[\w.-]{{1,40}}:([^\s"'\\]{{1,200}}+)["']? ?\| ?(?:sudo )?chpasswd|"""
-        rf"""(?:"([^"\\]{{1,200}}+)"|'([^'"]{{1,200}}+)'|(?!&)([^\s"'|\\]{{1,200}}+)) ?\| ?{_READER})""",
+        rf"""(?:"((?:[^"\\]|\\n(?!")){{1,200}}+)(?:\\n)?"|'([^'"]{{1,200}}+)'|(?!&)([^\s"'|\\]{{1,200}}+)) ?\| ?{_READER})""",
         lambda match: is_secret(match[match.lastindex or 0]),
     ),
 )

@@ -8,6 +8,8 @@ from seamgate.processors.redaction.detect import (
     assignments,
     catalogue,
     commands,
+    manifests,
+    nearby,
     personal,
     positions,
     private_keys,
@@ -20,7 +22,18 @@ from seamgate.processors.redaction.detect.finding import Matcher
 from seamgate.processors.redaction.detect.names import BUILT_IN, Rule
 from seamgate.processors.redaction.detect.screen import Screen
 
-_FAMILIES = (tokens, private_keys, web, commands, positions, tables, assignments, personal)
+_FAMILIES = (
+    tokens,
+    private_keys,
+    web,
+    commands,
+    positions,
+    tables,
+    manifests,
+    assignments,
+    nearby,
+    personal,
+)
 
 
 @cache

@@ -42,7 +42,7 @@ STRONG_STEMS = (
     f"{_SURE_KEY}[ _.-]?key|{_SURE_TOKEN}[ _.-]?token|{_EUROPEAN_PASSWORD}|"
     "pass|pwd|pswd|pw|psk|secret|masterauth"
 )
-WEAK_STEMS = "(?:private|license|app) key|token|key|auth|authorization|cred|credential|salt|pepper|sessid|jsessionid|_pat|_sk"
+WEAK_STEMS = "(?:private|license|app|unseal|recovery) key|token|key|auth|authorization|cred|credential|salt|pepper|sessid|jsessionid|_pat|_sk"
 _STRONG = regex(f"{STRONG_STEMS}|{CJK_STEMS}")
 _STEM = regex(f"{STRONG_STEMS}|{CJK_STEMS}|{WEAK_STEMS}")
 _FOREIGN = regex(rf"(?:({_CJK_PASSWORD}|{_EUROPEAN_PASSWORD})|{CJK_STEMS})(?:明文|值)?\d*$")
@@ -55,7 +55,7 @@ _ACCOUNT = _any(
 _ISSUER = _any(
     "private priv sign encrypt crypto auth app application client consumer account shared "
     "preshared subscription license licence service admin session hmac aes jwt webhook deploy "
-    "role functions"
+    "role functions unseal recovery"
 )
 _NO_CREDENTIAL = _any(
     "page next prev previous continuation pagination cursor sync resume cancel cancellation "
@@ -71,7 +71,7 @@ _LABELS = tuple(
         (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*pwd|pswd|psk|masterauth", "password", 0),
         (rf"{_ACCOUNT} ?(?:pass|pw)", "password", 0),
         (r"pass|pw|passwords", "password", 1),
-        (rf"{_NO_CREDENTIAL} (?:token|key|secret)", "", 0),
+        (rf"{_NO_CREDENTIAL} (?:key token|token|key|secret)|^(?:user )?signingkey", "", 0),
         (rf"{_SURE_KEY} ?key|{_SURE_TOKEN} ?token|\w*secret", "secret", 0),
         (rf"(?:{_ISSUER}|api) ?keys?|\w*apikey|\w*token|secrets|credentials?|creds", "secret", 1),
         (r"authorization", "auth-header", 1),

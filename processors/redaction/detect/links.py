@@ -5,32 +5,36 @@ import re
 from seamgate.processors.redaction.detect.finding import regex
 from seamgate.processors.redaction.detect.literals import OPENING
 
-_CLOSE = r"(?:[\"'`]\]?|\]|\*\*|`\*\*|”|」|】|）)?"
-_ASIDE = r"(?: (?:for|of|on|to) [^\s:=]+(?: [^\s:=]+){0,3}| ?\([^()\n]*\)|（[^\n:=]{1,30}）)?"
+_CLOSE = r"(?:[\"'`]\]?|\]|\*\*?|`\*\*|”|」|】|）)?"
+_ASIDE = (
+    r"(?: (?:for|of|on|to) [^\s:=\\]+(?: [^\s:=\\]+){0,3}| \d| \([^()\n\\]*\)|（[^\n:=\\]{1,30}）)?"
+)
 _TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As String) ?|\[\w*\] ?)"
 # A line break, and the next line's number or diff mark.
 _BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|→)|[+-])?[ \t]*"
 _SPACE = rf"(?:{_BREAK}|[ \t]*)"
-_ATTRIBUTE = rf"(?:[\"']?(?:type|description|sensitive|id|class)[\"']? *[:=] *(?:\"[^\"\n]*\"|\w+),?{_SPACE})"
+_ATTRIBUTE = rf"(?:[\"']?(?:type|description|sensitive|id|class)[\"']? *[:=] *(?:\"[^\"\n\\]*\"|\w+),?{_SPACE})"
 
 # In the order that they are tried.
 LINKS = {
     # name: DB_PASSWORD, value: …
     "field": (
-        rf"[\"']?(?:,|:? ?\{{)?{_SPACE}{_ATTRIBUTE}{{0,3}}[\"']?(?:(?:Parameter)?value|default)"
+        rf"[\"']?(?:,|:? ?\{{)?{_SPACE}{_ATTRIBUTE}{{0,3}}[\"']?(?:(?:Parameter|android:)?value|default|content)"
         r"[\"']? *[:=] *(?:\{ ?\"stringValue\": ?)?"
     ),
     # <password>…
     "element": (
-        rf"(?:</(?:key|name)>{_SPACE}<(?:string|value)|[\"']?(?: [\w:]+=\"[^\"\n]*\")*)>"
+        rf"(?:</(?:key|name|param-name)>{_SPACE}<(?:string|value|param-value)|[\"']?(?: [\w:]+=\"[^\"\n\\]*\")*)>"
         rf"{_SPACE}(?:<!\[CDATA\[)?"
     ),
     # password: str = "…", password == "…"
     "code": rf"{_CLOSE}\)?[ \t]*(?:[=!]==?|\|\||\?\?|or |\.equals\()[ \t]*|{_TYPE}= *",
     # password: |
     "block": rf"{_CLOSE}: *[|>][+-]?{_BREAK}",
-    "wrapped": rf"{_CLOSE} ?(?::|：|= ?[(\\]?){_BREAK}",
-    "assign": rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝)(?:\*\* )?[ \t]*",
+    # "api_keys": ["…", "…"]
+    "list": rf"{_CLOSE} ?[:=] ?\[{_SPACE}",
+    "wrapped": rf"{_CLOSE} ?(?::|：|= ?[(\\]?){_BREAK}(?:- )?",
+    "assign": rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝)(?:\*\* )?[ \t]*(?:!!str +|&\w+ +)?",
     # ("password", "…")
     "pair": r"[\"'] ?, *",
     "call": r"\(",
@@ -38,14 +42,14 @@ LINKS = {
     "prose": (
         rf"{_CLOSE}{_ASIDE}(?: (?:is|was|to|as|be|(?:should|will|must) be|(?:has been |is |was )?"
         r"(?:set|changed|reset) to)(?: now| still| just)?:? +| *(?:\||->|→|-|—) +| ?"
-        r"(?:就|都|已|应该|默认|现在)?(?:(?:修改|改|设置|设|重置|换|更新)(?:为|成|為)|是|为|為|は)(?::|：)? *)"
+        r"(?:就|都|已|应该|默认|现在)?(?:(?:修改|改|设置|设|重置|换|更新)(?:为|成|為)(?:了)?|是|为|為|は)(?::|：)? *)"
     ),
-    "space": r"[\"'`]?[ \t]+",
+    "space": r"[\"'`]?[ \t]+(?:[057] )?",
     # 密码…
     "glued": "",
 }
 # Only a literal can follow these.
-QUOTED_LINKS = ("code", "pair", "call")
+QUOTED_LINKS = ("code", "list", "pair", "call")
 LINK = regex(
     "|".join(
         f"(?P<{kind}>{link})" + (f"(?={OPENING})" if kind in QUOTED_LINKS else "")

@@ -11,7 +11,7 @@ _PREFIX = (
     r"(?:(?:new )?(?:\[\]byte|String(?:::from)?|Some|Secret\w{0,6}(?:::new)?|Buffer\.from|"
     r"aws\.String|str|bytes|_T|TEXT)?\( ?)?(?:[bBrRuUfFLNE@$]|u8|rb|br)?"
 )
-OPENING = _PREFIX + "(?:[\"'`]|“|‘|「)"
+OPENING = _PREFIX + "(?:[\"'`]|“|‘|「|【)"
 # An escaped delimiter. What follows it is read once the text is decoded.
 ENTITY = r"&(?:quot|apos|amp|lt|gt|\#\w{2,3});"
 
@@ -20,7 +20,7 @@ _QUOTED = regex(
     + r"""(?:"{3}([^"\n]++)"{3}|'{3}([^'\n]++)'{3}|"((?:[^"\\\n]++|\\.)*+)"|"""
     # A double quote before JSON's punctuation ends the string that the value lies in.
     + r"""'((?:[^'"\\\n]++|\\.|''(?=\w)|"(?![,:\]}]))*+)'|`([^`"\n]*+)`|"""
-    + r"""(?:“|‘|「)([^"\n]{1,200}?)(?:”|’|」))"""
+    + r"""(?:“|‘|「|【)([^"\n]{1,200}?)(?:”|’|」|】))"""
 )
 # What lies between two literals, when the quote after a label closes one: "pw=" + pw + "&".
 _BETWEEN_LITERALS = regex(
@@ -43,14 +43,21 @@ _EXPRESSION = regex(
     rf"(?P<operator>[-&*!@:(\[{{]*)(?P<head>{_NAME}(?P<member>(?:[?!]?\.|->|::){_NAME})*+)"
     r"(?P<tail>[(\[<{]|\.\(|[!?]?[,;)\]}]|[+*/|](?=[a-z_]{2})|=|[!?]?\Z)"
 )
-_NEVER_IN_CODE = regex(r"[#^~]|.[@$]|\(\d{2,}\).")
+_NEVER_IN_CODE = regex(r"[#^~]|.[@$]|\A\w+\(\d{2,}\).")
 _ROOT = regex(r"(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)\.")
 _DIGIT = regex(r"\d")
 _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"value val var arg args param params input data result config cfg env options opts text str "
     b"string bytes byte int bool boolean number any object char varchar none null nil self this "
     b"new await async lambda function func yield return not typeof type raw hash hashed encrypted "
-    b"decoded encoded plain user name option optional field line rest".split()
+    b"decoded encoded plain user name option optional field line rest candidate attempt guess "
+    b"entered provided supplied stored generated temp answer response entry item row record content "
+    b"output payload digest buf buffer".split()
+)
+_DESCRIPTION = regex(
+    r"\w+(?:ed|ing|[^f]ly|ble|ive|ous|[ae]nt|[ao]ry|al|ic|ct|ure|less|own|[dksv]en|ate|que|lete)\Z"
+    r"|\w*(?:valid|where|text|strong|wrong|simple|complex|random|enough|before|below|above|empty|"
+    r"blank|short|long|weak|right|stale|there|false|match|again|reset|safe|thing|field)(?:er)?\Z"
 )
 
 
@@ -87,6 +94,11 @@ def is_variable(word: bytes) -> bool:
     return b"-" not in word and (len(word) < 4 or not _VARIABLE_WORDS.isdisjoint(words(word)))
 
 
+def is_description(word: bytes) -> bool:
+    """Whether a word says something of a password, as "expired" and "incorrect" do."""
+    return is_variable(word) or not word.isalpha() or _DESCRIPTION.match(word.lower()) is not None
+
+
 def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
     """Whether a bare word is an expression. In `NAME=value` settings, that takes more to show."""
     expression = _EXPRESSION.match(word)
@@ -97,7 +109,8 @@ def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
         return True
     if tail in (b"(", b"[", b"<", b"{", b".("):
         is_short = len(head) < 3 and not is_setting and word.islower()
-        return is_short or (len(head) > 2 and head.islower() and not is_setting) or is_wordy(head)
+        is_name = len(head) > 2 and (head.islower() or expression["member"]) and not is_setting
+        return bool(is_short or is_name) or is_wordy(head)
     if expression["member"]:
         is_plain = not is_setting and not _DIGIT.search(head)
         return (is_plain or in_call or is_variable(head)) and (head.islower() or is_wordy(head))

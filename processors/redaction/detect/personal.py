@@ -30,8 +30,9 @@ _TOP_LEVEL = frozenset(
 )
 _FILE_TYPES = frozenset(b"js ts py md rs sh go rb cs gz so".split())
 _NOT_A_MAILBOX = regex(
-    r"(?:://[^\s/\"'<>,]*|\b(?:ssh|scp|sftp|rsync|ssh-copy-id|mosh)(?: +-\w+(?: +[^\s@]+)?)* +)\Z"
+    r"(?:://[^\s/\"'<>,]*|\b(?:ssh|scp|sftp|rsync|ssh-copy-id|mosh)(?: +-\w+(?: +[^\s@-]\S*)?)* +)\Z"
 )
+_REMOTE_PATH = regex(r":(?:[/~]|[\w.-]{1,60}/[\w./-]{1,100}\.git)")
 _SERVICE_ADDRESS = regex(r"(?:git|hg)@|[\w.+-]+@(?:openssh\.com|libssh\.org|\dx\.)")
 
 
@@ -47,7 +48,7 @@ def _emails(text: bytes, start: int, end: int) -> Iterator[Finding]:
         is_bracketed = text[first - 1 : first] == b"<" and text.startswith(b">", domain.end())
         if not (is_known or is_bracketed) or _SERVICE_ADDRESS.match(text, first, domain.end()):
             continue
-        is_remote = text.startswith((b":/", b":~"), domain.end())
+        is_remote = _REMOTE_PATH.match(text, domain.end())
         if not is_remote and not _NOT_A_MAILBOX.search(lead[: -len(local[1])]):
             yield Finding(first, domain.end(), "email")
 
@@ -69,6 +70,7 @@ _MOUNT = regex(
 )
 _NOT_A_USER = regex(
     r"(?i)(?:shared|public|default|default user|all users|linuxbrew|user_?name|your[\w-]*|x{3,}"
+    r"|index|dashboard|settings|about|profile|login|pages?|components|feed|search|overview"
     r"|[\w-]+\.(?:html?|php|aspx?|[jt]sx?|vue|css|json|md|py|png|svg))\Z"
 )
 _ROUTE = regex(r"(?:GET|POST|PUT|PATCH|DELETE) \Z")

@@ -17,7 +17,7 @@ _REFERENCE = regex(
       (?: [\w.-]*[-_:/.=] )? (?:
           \$ (?: [A-Z_][A-Z0-9_]* | [A-Za-z][a-z_]*(?:[A-Z][a-z]+)*\d? | \d\d? | [@*] )
             (?: (?:->|[-.:/\[$]) [\w$.:/\[\]'">-]* )?
-        | \$\(\w+\) | %[A-Za-z_]\w*% | (?: %[-+\#.\d]*[svqdxr@] \W* )+ | (?: \{\w?\} \W* )+
+        | \$\(\w+\) | %[A-Za-z_]\w*% | (?: %[-+\#.\d]*[svqdxr@] [^\w%]* )++ | (?: \{\w?\} [^\w{]* )++
         | <+[\w\x80-\xff .,:/|'*-]*(?:>+|\Z) ) \Z
     | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @\w+@ | __\w+__ | !\w+!
         | [:@][a-z][A-Za-z_]* | [$#]?\{[\w.]* | \$\( ) \Z
@@ -63,7 +63,7 @@ def is_placeholder(value: bytes) -> bool:
         is_chosen = b"secret" in parts and parts[-1].startswith(b"p") and value.islower()
         return not (is_chosen or _SYMBOL.search(visible)) or not _ASKING_WORDS.isdisjoint(parts)
     asks = parts[0] in (b"your", b"insert", b"replace", b"paste") or parts[-1] == b"here"
-    return asks and len(parts) > 1 and all(part.isalpha() or len(part) < 3 for part in parts)
+    return asks and len(parts) > 1 and all(part.isalpha() or len(part) < 4 for part in parts)
 
 
 def is_generated(value: bytes) -> bool:

@@ -4,16 +4,23 @@ import re
 
 from seamgate.processors.redaction.detect.finding import by_pattern
 from seamgate.processors.redaction.detect.labels import Proof
-from seamgate.processors.redaction.detect.values import is_secret
+from seamgate.processors.redaction.detect.placeholders import is_generated
+from seamgate.processors.redaction.detect.values import SECRET, is_secret
 
 _LITERAL = r"""(?:'((?:[^'"\\]|\\.|''){1,200}+)'|"((?:[^"\\]|\\.){1,200}+)")"""
 _ARGUMENT = r"""(?:'[^']{0,200}+'|"[^"]{0,200}+"|[\w.]{1,60}+)"""
 _IDENTIFIED = r"(?i:identified (?:with \w+ )?(?:by|as) (?:password )?|password for \S+ ?= ?)"
 _SIGN_IN = (
     r"(?:(?:Basic|Digest|Proxy)Auth\w*|Credentials?|PasswordAuthentication|AuthenticationToken|"
-    r"\.(?:login|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|auth ?[=:] ?)[(\[]"
+    r"\.(?:login|auth|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|auth ?[=:] ?)[(\[]"
 )
-_CONNECT = r"(?:getConnection|new PDO|mysqli?(?:_connect)?|PlainAuth)\("
+_CONNECT = r"(?:getConnection|new PDO|new Sequelize|mysqli?(?:_connect)?|PlainAuth)\("
+_SIGNS = r"(?:jwt|JWT)\.(?:sign|verify|encode|decode)\("
+_SALT = r"define\( ?'[A-Z_]+_(?:KEY|SALT)', *"
+_SEED = "(?:(?i:mnemonic|(?:seed|recovery)[ _]?phrase)|助记词(?:：)?)"
+_PIN = r"(?:_PIN|\bPIN|\bpin_?[cC]ode|\bpin)[\"']?(?: ?[:=] ?| is )[\"']?(\d{4,8})"
+# Labels that mean a credential only in these very spellings.
+_VAGUE = r"(?:\bSK ?(?:[:=]|：) ?[\"']?|sonar\.login=|AWS A[KS]IA\w{16}:|cookies ?= ?\{[\"']\w+[\"']: ?[\"'])"
 _CRYPT = r"(?:\$(?:[156y7]|2[abxy]|apr1|gy|argon2i?d?)\$|\{S?SHA\})"
 
 
@@ -49,6 +56,28 @@ MATCHERS = (
         r"(?:[A-Za-z][\w-]*+|\*):(?![0-9a-f]{1,4}:)[A-Za-z*][\w.@-]*+:"
         r"((?:[^\s\"'\\]|\\:){3,200}+)(?=\r?$|[\"']|\\n| >)",
         _is_password,
+    ),
+    by_pattern(
+        "secret",
+        _SIGNS,
+        rf"{_SIGNS}(?:[\w.]{{1,60}}+|\{{[^{{}}]{{0,200}}+\}}), ?b?{_LITERAL}",
+        _is_password,
+    ),
+    # WordPress's keys and salts hold any character at all.
+    by_pattern("secret", _SALT, rf"{_SALT}'([^'\"]{{32,100}}+)'", lambda m: is_generated(m[1])),
+    # A wallet's recovery phrase.
+    by_pattern(
+        "secret",
+        _SEED,
+        rf"{_SEED}[\w\"'` ]{{0,12}}?[:=]? ?[\"'`]?((?:[a-z]{{3,8}}+ ){{11,23}}[a-z]{{3,8}}+)\b",
+        _is_password,
+    ),
+    by_pattern("password", _PIN, rf"{_PIN}(?![\w.])"),
+    by_pattern(
+        "secret",
+        _VAGUE,
+        rf"{_VAGUE}([\w+/=-]{{16,}}+)",
+        lambda match: is_secret(match[1], SECRET, Proof.RANDOM),
     ),
     # /etc/shadow and .htpasswd
     by_pattern("password", rf"\w:{_CRYPT}", rf"(?<=\w):({_CRYPT}[\w$./+=,-]{{16,}}+)"),

@@ -20,7 +20,7 @@ _KEY_START = (
 )
 # Whatever frames a line: quotes, escapes, diff marks, line numbers, grep's and PEM's headers.
 _FRAME = (
-    r"(?:\\+[nrt]|\\+u000[aAdD]|&#\w{2,3};|<br ?/?>|"
+    r"(?>\\+[nrt]|\\+u000[aAdD]|&#\w{2,3};|<br ?/?>|"
     r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}+|\"\w{1,12}\": ?|"
     r"(?<=\n)[\w./-]{1,80}?[:-]\d{1,6}[:-]|\d{1,6}(?![A-Za-z0-9+/=])|"
     r"\+(?![A-Za-z0-9+/])|//(?= )|[br](?=[\"'])|(?!-----(?:BEGIN|END))[^A-Za-z0-9+/])"

@@ -9,9 +9,9 @@ from seamgate.processors.redaction.detect.values import is_secret
 _COLUMN = r"(?i:pass|pwd|secret|token|api[ _]?key|密码|口令|密钥)"
 _CUE = rf"{_COLUMN}[\w ]*\"?(?:,[\w\"]|\t| *\|)|[,\t|] *\"?[\w ]*{_COLUMN}[\w ]*\"?\r?\n"
 _HAS_COLUMN = regex(_CUE.removesuffix(r"\r?\n") + r"\r?$")
-_HEADING = regex(r"[ +]*(?:\d+: )?\"?[\w\x80-\xff .-]{0,40}\"? *\Z")
+_HEADING = regex(r"[ +]*+(?:\d+: )?\"?[\w\x80-\xff .-]{0,40}+\"? *+\Z")
 _RULER = regex(r"[\d\s:|+=-]*\Z")
-_CELL = regex(r"(?:\+|\d+: )?[ \"`]*+(.*?)[ \"`\r]*\Z")
+_CELL = regex(r"(?:\+|\d+: )?[ \"`]*+(.{0,200}?)[ \"`\r]*\Z")
 _WIDEST = 2000
 
 
@@ -60,7 +60,9 @@ def _columns(names: list[bytes]) -> dict[int, Label]:
 
 _ODD = regex(r"\d{2}|[!@#$%^&*]")
 _INSERT = regex(r"(?i)insert into [^\s(]{1,80}+\s*+\(([^()]{1,1000}+)\)\s*+values")
-_ROW_ITEM = regex(r"\s*+(?:'((?:[^'\"\\\n]|\\.|'')*+)'|(?:[^,()'\n]|\([^()\n]*+\))*+)\s*+([,)])")
+_ROW_ITEM = regex(
+    r"""\s*+(?:'((?:[^'"\\\n]|\\.|'')*+)'|"([^"\\\n]*+)"|(?:[^,()'"\n]|\([^()\n]*+\))*+)\s*+[,)]"""
+)
 _ROW_START = regex(r"\s*+,?\s*+\(")
 
 
@@ -72,9 +74,10 @@ def _inserts(text: bytes, position: int, end: int) -> Iterator[Finding]:
             position, number = row.end(), 0
             while item := _ROW_ITEM.match(text, position, position + _WIDEST):
                 position = item.end()
-                if item[1] and (label := columns.get(number)) and is_secret(item[1], label):
-                    yield Finding(*item.span(1), label.rule)
-                if item[2] == b")":
+                group, label = item.lastindex, columns.get(number)
+                if group and label and is_secret(item[group], label):
+                    yield Finding(*item.span(group), label.rule)
+                if item[0].endswith(b")"):
                     break
                 number += 1
 

@@ -59,12 +59,13 @@ def _is_token(body: bytes) -> bool:
 
 
 def _prefixed(rule: str, prefix: str, alphabet: str, least: int) -> Matcher:
-    pattern = regex(rf"(?={prefix}){_START}{prefix}({alphabet}{{{least},}}+){_ELIDED}")
+    pattern = regex(rf"(?={prefix}){_START}(?>{prefix})({alphabet}{{{least},}}+){_ELIDED}")
 
     def find(text: bytes, start: int, end: int) -> Iterator[Finding]:
         for match in pattern.finditer(text, start, end):
             body = match[1].rstrip(b".")
             is_id = rule == "aws-access-key" and len(body) >= 9 and len(set(body)) > 2
+            is_id = is_id and not (match[0].startswith(b"ASIA") and len(body) < 16)
             if is_id or _is_token(body):
                 yield Finding(match.start(), match.start() + len(match[0].rstrip(b".")), rule)
 

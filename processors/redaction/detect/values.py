@@ -10,22 +10,23 @@ SECRET = Label("secret", Proof.NONE)
 
 # How every value that needs proof begins. Cues use it to pass over most code and prose.
 NOT_A_WORD = (
-    r"(?:[^\s(\[]{4,}?[0-9!@#$%^&*+?~]|[^\s(\[]{0,3}[0-9!@#$%^&*+?~][^\s,]{4}"
-    r"|[^\s(\[]*?[A-Za-z]{12})"
+    r"(?:[^\s(\[\\]{4,}?[0-9!@#$%^&*+?~]|[^\s(\[\\]{0,3}[0-9!@#$%^&*+?~][^\s,\\]{4}"
+    r"|[^\s(\[\\]*?[A-Za-z]{12})"
 )
 _NOT_A_WORD = regex(NOT_A_WORD)
 _ODDITY = regex(r"\d|[A-Za-z][!@#$%^&*+?~]|[!@#$%^&*~][A-Za-z]")
 _OPAQUE = regex(r"[\w+/=.~:|$-]{12,}\Z")
 _ID = regex(
-    r"(?i)(?:\w{1,12}[-_:/.])*(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+)\Z"
-    r"|sha\d+[-:]|(?:call|toolu|req|msg)_"
+    r"(?i)(?:[a-z0-9]{1,12}[-_:/.])*(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+)\Z"
+    r"|.*/.*\.[a-z]{2,4}\Z|sha\d+[-:]|(?:call|toolu|req|msg)_"
 )
 
 # Values that have a meaning of their own.
 _TERM = regex(
     r"""(?x)
       (?i: [*&]? (?: (?:sha|md|aes|rsa|utf|base|argon|pbkdf|oauth|[hre]s|u?int|float|ipv|x|v|pkcs
-                        |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++ \Z
+                        |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++ (?:[a-z]+ed)? \Z
+        | (?:required|nullable|sometimes) \|
         | v?\d+(?:\.\d+)+(?:-[\w.]+)?\Z | [\^~>=<]+\d+\. | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
         | \d{1,3} [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
     | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d{4})\Z | X(?:-[A-Za-z]+)+\Z     # the name of a constant or a header
@@ -34,7 +35,7 @@ _TERM = regex(
 )
 _REGEX = regex(r"\A\^.*[*+?\])}]\$\Z|\\[wdsS][+*]|\(\.[*+]|\[\^.*\][*+]|[aA0]-[zZ9]\]|\(\?[:=i]")
 _LOCATION = regex(
-    r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@*/\\ -]*\Z|\w+://[^@]*\Z"
+    r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@*/\\ -]*\Z|\w+://[^@]*\Z|[a-z]+(?:\.[a-z_]+){2,}\.[A-Z]\w+\Z"
     r"|[\w./*-]+\.(?:pem|key|crt|json|ya?ml|txt|env|p12|pfx|jks|html?|py|[jt]sx?|go|php|md)\Z"
 )
 _PROSE_WORDS = frozenset(
@@ -43,6 +44,7 @@ _PROSE_WORDS = frozenset(
     b"password passwords passphrase secret token key user string optional use used when from by "
     b"as see set".split()
 )
+_SENTENCE = regex(r"[A-Z][a-z\x80-\xff]*(?:,? [a-z\x80-\xff']+)+[.:?]*\Z")
 _FOREIGN_PROSE = regex(r"[\xe3-\xed][\x80-\xbf]{2}|\A[^\x00-\x7f]{4}")
 
 
@@ -86,6 +88,8 @@ def _is_prose(value: bytes) -> bool:
         return len(_ODDITY.findall(value)) < 3
     if b" " not in value:
         return False
+    if _SENTENCE.match(value):
+        return True
     spaced = [word.strip(b".,:;!?()'\"") for word in value.lower().split()]
     common = sum(word in _PROSE_WORDS for word in spaced)
     return common > any(_ODDITY.search(word) and len(word) > 3 for word in spaced)

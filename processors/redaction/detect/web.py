@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.labels import Proof
+from seamgate.processors.redaction.detect.literals import is_description
 from seamgate.processors.redaction.detect.placeholders import is_generated, is_placeholder
 from seamgate.processors.redaction.detect.values import SECRET, is_secret
 
@@ -17,6 +18,8 @@ _PORT_THEN_PATH = regex(r"(?:\d{1,5}|\$?\{\w*\}|\$\w+|%[sd]|port|<port>)(?:[/?#,
 
 def _is_url_password(match: re.Match[bytes]) -> bool:
     password = match[match.lastindex or 0]
+    if password.startswith(b"&lt;"):
+        return False  # It is judged once it is decoded.
     return not _PORT_THEN_PATH.match(password + b"@") and not is_placeholder(password)
 
 
@@ -33,7 +36,7 @@ def _is_authorization(match: re.Match[bytes]) -> bool:
     if scheme.lower() == b"basic" and _is_user_and_password(credential):
         return True
     if header:
-        is_word = credential.isalpha() and len(credential) < 12
+        is_word = credential.isalpha() and len(credential) < 16 and is_description(credential)
         return not is_word and is_secret(credential, SECRET)
     return scheme.lower() == b"bearer" and is_secret(credential, SECRET, Proof.UNUSUAL)
 
@@ -80,6 +83,7 @@ def _cookies(text: bytes, start: int, end: int) -> Iterator[Finding]:
 
 _SCHEMES = "(?i:bearer|basic|token|api-?key|key|bot|negotiate|ntlm|oauth|ssws|splunk|dpop|jwt)"
 _SCHEME = regex(rf"\A{_SCHEMES} +")
+_KEY_AS_USER = r"\s(?:-u|--user) [\"']?([\w-]{16,}):"
 _SIGNATURE = (
     r"(?:[?&;](?i:sig|sign|[\w-]{0,12}signature|hmac|x-(?:amz|goog|oss)-credential|code|key|"
     r"ticket|appid|ak|sk)=|[ ,](?:oauth_s|S)ignature=\"?|, ?response=\")"
@@ -90,7 +94,7 @@ MATCHERS = (
         "url-password",
         r"://[^\s/:]*:[^\s]+@",
         # The password ends at the authority's last "@", and may hold any delimiter unescaped.
-        rf"://[^\x00-\x20\"'/:\[\\]{{0,128}}+:((?:(?!://)[^\x00-\x20\"`\\@]){{1,2000}}+"
+        rf"://[^\x00-\x20\"'/:\[]{{0,128}}+:((?:(?!://)[^\x00-\x20\"`\\@]){{1,2000}}+"
         rf"(?:@[^\x00-\x20\"'`\\@/?,]{{0,64}}+(?=@)){{0,8}})@{_HOST}",
         _is_url_password,
     ),
@@ -120,6 +124,14 @@ MATCHERS = (
         rf"(?i:(authorization[\"'`]?\]?[ \t]{{0,3}}[:=, ]>?[ \t]{{0,3}}\[?[bf]?[\"'`]?)|(?=b))"
         rf"({_SCHEMES})[ +]++((?:[\w~+/=|$!@#%*-]|[.:](?=[\w-])){{6,}}+)(?![({{\[])",
         _is_authorization,
+    ),
+    # An API key as the user's name, with no password.
+    by_pattern("auth-header", _KEY_AS_USER, _KEY_AS_USER + r"(?![^\s\"'])", _is_opaque),
+    by_pattern(
+        "url-password",
+        r"@//\w",
+        r"(?<![\w/.:-])\w{1,40}+/([^\x00-\x20\"'`\\/]{3,128})@//\w",
+        _is_url_password,
     ),
     Matcher((_COOKIE_HEADER,), _cookies, "cookie"),
     by_pattern(

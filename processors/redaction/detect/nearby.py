@@ -1,0 +1,89 @@
+"""Values that look like a password, on a line that speaks of one in some way no link covers."""
+
+from collections.abc import Iterator
+
+from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
+from seamgate.processors.redaction.detect.labels import Proof
+from seamgate.processors.redaction.detect.literals import is_code, is_variable
+from seamgate.processors.redaction.detect.shapes import is_hex, is_random
+from seamgate.processors.redaction.detect.values import is_secret
+
+_TOPIC = "(?i:password|passwd|passphrase|bcrypt\\.|密码)"
+_REACH = 80
+
+_MENTION = regex(rf"{_TOPIC}(?:(?<=\.)|(?![A-Za-z]|_\w))")
+_CHARACTER = r"[^\x00-\x20\x7f-\xff\"'`\\]"
+_CANDIDATE = regex(
+    rf"(?<=([\"'`]))({_CHARACTER}{{6,64}}+)(?=\1(?! ?[:=]))"
+    rf"|(?<![^\s(\x80-\xbf])(?<!for )(?<!user )([A-Za-z0-9](?:(?![(),;<>=]){_CHARACTER}){{7,63}}?)"
+    r"(?=[.,;:)]?(?:[\s\xe3-\xef]|\Z))"
+)
+# Letters and digits with a symbol among them, or a word with a year or the like at its end.
+_CHOSEN = regex(
+    r"(?=.*\d)(?=.*[A-Za-z].*[A-Za-z])\w[\w.-]*(?:[!#$%^&*]|@(?![\d.]*\.\d|[\w-]+\.[a-z]))[^/:]*\Z"
+    r"|[a-z]*(?:[A-Z][a-z]{2,}[_.]?){1,3}\d{3,}\Z|[a-z]{4,}(?:123\d*|19\d\d|20\d\d)\Z"
+)
+_CHOSEN_LITERAL = regex(r"[A-Za-z]{4,}+(?:[_.-][A-Za-z]{3,}+)*+[_.-]?\d+[a-z]?\Z")
+# A value under a name of its own is about something else.
+_NAMES_SOMETHING = regex(
+    r"(?:(?i:user(?:name)?|login|id|name|host)\W{1,4}"
+    r"|\w(?<![vV]alue)(?<!default)(?<!text)[\"']? ?[:=] ?[\"'])\Z"
+)
+
+
+def _nearby(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    position = start
+    for mention in _MENTION.finditer(text, start, end):
+        position = max(position, mention.start() - _REACH)
+        while match := _CANDIDATE.search(text, position, min(mention.end() + 2 * _REACH, end)):
+            first, last = match.span(match.lastindex or 0)
+            if first > mention.end() + _REACH:
+                break
+            position = last
+            is_quoted, follows = bool(match[1]), first > mention.start()
+            if _NAMES_SOMETHING.search(text, max(first - 12, start), first):
+                continue
+            if (is_quoted or follows) and _is_chosen(
+                text[first:last], loosely=is_quoted and follows
+            ):
+                yield Finding(first, last, "password")
+        position = max(position, min(mention.end() + _REACH // 2, end))
+
+
+def _is_chosen(value: bytes, *, loosely: bool) -> bool:
+    if b"password" in value.lower() or is_code(value, is_setting=False, in_call=False):
+        return False
+    is_chosen = _CHOSEN.match(value) or (
+        (loosely and _CHOSEN_LITERAL.match(value) and not is_variable(value))
+        or (
+            len(value) >= 16
+            and value.isalnum()
+            and not is_hex(value)
+            and is_random(value)
+            and loosely
+        )
+    )
+    return bool(is_chosen) and is_secret(value, proof=Proof.UNUSUAL)
+
+
+_ACCOUNT = (
+    r"(?:(?i:creds|credentials?|log ?in|sign ?in|auth)(?: (?:are|is|with|as|using))?(?:[:=] ?| )|"
+    r"(?:账号|帐号|账户|用户名)(?:/|和)?密码(?:是|为)?(?:：|:)? ?)`?[A-Za-z][\w.@-]*`?(?: / |[/:])`?"
+)
+
+MATCHERS = (
+    Matcher(
+        (
+            rf"{_TOPIC}[^\n]{{0,160}}(?:\d|[\"'`][A-Za-z]{{16}})",
+            rf"[\"'`][^\n]{{0,81}}{_TOPIC}",
+        ),
+        _nearby,
+        "password",
+    ),
+    by_pattern(
+        "password",
+        rf"{_ACCOUNT}{_CHARACTER}{{6}}",
+        rf"{_ACCOUNT}(?!//)({_CHARACTER}{{6,64}}?)(?=[.,;)]?(?:[\s\"'`\xe3-\xef]|$))",
+        lambda match: b"/" not in match[1] and _is_chosen(match[1], loosely=True),
+    ),
+)
