@@ -11,6 +11,7 @@ from seamgate.service.processing import Processing
 from seamgate.service.shipment import Shipment
 from seamgate.spool import exporters, queue
 from seamgate.spool.errors import SpoolError
+from seamgate.spool.outbox import Slice
 from seamgate.spool.queue import Amount, Cursor
 from seamgate.spool.store import Spool
 
@@ -34,46 +35,46 @@ class Dispatch:
         self._origin, self._destination = route.exporter.origin, route.exporter.destination
         self._mode, self._spool, self._processing = mode, spool, processing
         self._fault: str | None = None
+        self._fault_written_in: int | None = self._generation
 
     def waiting(self) -> Amount:
         self._write_down()
-        with self._spool.transaction() as db:
+        # Reading needs no clock. Following one that has jumped takes a write, and so a free disk.
+        with self._spool.database.transaction() as db:
             return queue.waiting(db, self.name, self.signal.value, self._cursor(), self.enough)
 
     def take(self, most_records: int) -> tuple[Shipment, Batch]:
         most = Amount(self.route.batching.max_records, self.route.batching.max_bytes)
-        with self._spool.transaction() as db:
+        with self._spool.database.transaction() as db:
             pieces = queue.front(
                 db, self.name, self.signal.value, self._cursor(), most, most_records
             )
             shipment, batch = Shipment(self.name, self._generation), Batch(self.signal, [])
-        for piece in pieces:
             # Starting up has seen to this already. It is checked again where it matters.
-            allowed = self._mode is Mode.FULL or piece.slice.consent_time is not None
-            if not allowed or piece.slice.origin != self._origin:
-                raise SpoolError("a queued record has no authority to leave")
+            if strays := [piece.slice for piece in pieces if not self._may_leave(piece.slice)]:
+                queue.set_aside(db, strays, time.time())
+                _log.error("%s: records with no authority to leave were set aside", self.name)
+                pieces = []
+        for piece in pieces:
             batch.records += shipment.add(piece, self._processing, self._destination)
         return shipment, batch
 
-    def finish(self, shipment: Shipment) -> None:
+    def finish(self, shipment: Shipment, fault: str | None) -> None:
         shipment.at = time.time()
         self.unsettled.append(shipment)
-        self._write_down()
+        self.note(fault)
 
     def note(self, fault: str | None) -> None:
         """Record how the latest attempt went, if that is news."""
-        if fault == self._fault:
-            return
-        self._fault = fault
-        if fault:
-            _log.warning("%s (%s): %s", self.name, self.signal, fault)
-        else:
-            _log.info("%s (%s): delivering again", self.name, self.signal)
-        with suppress(SpoolError), self._spool.transaction() as db:
-            if fault:
-                exporters.note_fault(db, self.name, self.signal.value, fault, time.time())
-            else:
-                exporters.note_recovery(db, self.name, self.signal.value)
+        if fault != self._fault:
+            self._fault, self._fault_written_in = fault, None
+            level = logging.WARNING if fault else logging.INFO
+            _log.log(level, "%s (%s): %s", self.name, self.signal, fault or "delivering again")
+        self._write_down()
+
+    def _may_leave(self, queued: Slice) -> bool:
+        allowed = self._mode is Mode.FULL or queued.consent_time is not None
+        return allowed and queued.origin == self._origin
 
     @property
     def _generation(self) -> int:
@@ -90,3 +91,7 @@ class Dispatch:
                     if self.unsettled[0].generation == self._generation:
                         self.unsettled[0].settle(db)
                 del self.unsettled[0]
+            if self._fault_written_in != self._generation:
+                with self._spool.transaction() as db:
+                    exporters.note(db, self.name, self.signal.value, self._fault, time.time())
+                self._fault_written_in = self._generation

@@ -1,4 +1,4 @@
-"""The spool's background work: long releases, expiry, wiping, and giving space back."""
+"""The spool's background work: long releases, expiry, wiping, and giving space and memory back."""
 
 import logging
 import threading
@@ -7,21 +7,22 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from seamgate.receiver.answers import describe
-from seamgate.spool import backlog, releases, space
+from seamgate.service import heap
+from seamgate.spool import backlog, corruption, releases, space
 from seamgate.spool.errors import SpoolError
 from seamgate.spool.store import Spool
 
 _log = logging.getLogger("seamgate.spool")
-_QUIET = 1.0
+_QUIET, _LONGEST_ROUND = 1.0, 60.0
 
 
 class Housekeeping:
     def __init__(self, spool: Spool, *, sending: bool) -> None:
         """Where nothing is `sending`, queued records expire too."""
         self._spool, self._sending = spool, sending
-        self._interval = min(max(spool.config.retention / 10, 0.1), 60.0)
+        self._interval = min(max(spool.config.retention / 10, 0.1), _LONGEST_ROUND)
         self._wake = threading.Event()
-        self._active = self._stirred = True
+        self._stirred = self._untidy = True
         self._stopping = False
         self._next_round = 0.0
 
@@ -36,36 +37,41 @@ class Housekeeping:
     def stir(self, *, urgent: bool = False) -> None:
         """Say that the spool has changed. If `urgent`, a release or a wipe may be waiting."""
         self._stirred = True
-        if urgent or not self._active:
+        if urgent or not self._untidy:
             self._wake.set()
 
     def _run(self) -> None:
         while not self._stopping:
             self._wake.clear()
-            was_stirred, self._stirred = self._stirred, False
+            quiet, self._stirred, self._untidy = not self._stirred, False, True
             try:
                 # A full disk fails each step alike, and ingest and delivery both report it.
                 with suppress(SpoolError):
-                    self._tidy(quiet=not was_stirred)
+                    self._tidy(quiet=quiet)
             except Exception as error:
                 _log.error("Housekeeping failed: %s", describe(error))
-            if self._stirred:
-                self._active = True
-            self._wake.wait(min(_QUIET, self._interval) if self._active else self._interval)
+            soon = self._untidy or self._stirred
+            self._wake.wait(min(_QUIET, self._interval) if soon else self._interval)
 
     def _tidy(self, *, quiet: bool) -> None:
-        self._active |= not quiet
         while self._spool.step(lambda db: releases.advance(db, time.time())):
             self._on_release()
-        if time.monotonic() >= self._next_round:
+        is_round = time.monotonic() >= self._next_round
+        if is_round:
             self._next_round = time.monotonic() + self._interval
             self._each_round()
-            with self._spool.transaction() as db:
-                before = time.time() - self._spool.config.retention
-                backlog.expire(db, before, queued_too=not self._sending)
-            while self._spool.step(lambda db: space.trim_bookkeeping(db, self._spool.limit)):
-                self._active = True
+            self._expire()
         self._spool.wipe()
-        if quiet and self._active:
+        # A gateway that is never quiet gives back once a round.
+        if quiet or is_round:
+            heap.give_back()
             self._spool.database.shrink()
-            self._active = False
+        self._untidy = not quiet
+
+    def _expire(self) -> None:
+        with self._spool.transaction() as db:
+            before = time.time() - self._spool.config.retention
+            backlog.expire(db, before, queued_too=not self._sending)
+        corruption.expire(self._spool.config.directory, before)
+        while self._spool.step(lambda db: space.trim_bookkeeping(db, self._spool.limit)):
+            pass

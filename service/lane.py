@@ -20,13 +20,14 @@ from seamgate.service.shipment import Shipment
 from seamgate.service.telemetry.meters import Meters
 from seamgate.spool.errors import SpoolError
 from seamgate.spool.outbox import Slice
+from seamgate.spool.queue import Amount
 
 _log = logging.getLogger("seamgate.delivery")
 
 # After this many refusals in a row the upstream refuses everything, and halving will find nothing.
 _MOST_REFUSALS = 64
-_LONGEST_RETRY_AFTER = 3600.0
 _SPOOL_PATIENCE = 1.0
+_NOTHING = Amount(0, 0)
 
 
 class Lane:
@@ -38,17 +39,17 @@ class Lane:
         self._on_sent = on_sent
         self._loop = asyncio.get_running_loop()
         self._arrived, self._hurried = asyncio.Event(), asyncio.Event()
-        # How much more must be queued before the lane is worth waking.
-        self._wanted_items = self._wanted_size = 0.0
+        # What has been queued since the lane last looked, and how much is worth waking it for.
+        self._items = self._size = 0.0
+        self._wanted = _NOTHING
         self._deadline = math.inf
         self.task = asyncio.create_task(self._run())
 
     def notice(self, items: float, size: float) -> None:
         """Say, from any thread, that this much more is queued."""
-        self._wanted_items -= items
-        self._wanted_size -= size
-        if self._wanted_items <= 0 or self._wanted_size <= 0:
-            self._wanted_items = self._wanted_size = 2.0**62
+        self._items += items
+        self._size += size
+        if self._has_what_it_wants() and not self._arrived.is_set():
             self._call(self._arrived.set)
 
     def hurry(self) -> None:
@@ -61,6 +62,9 @@ class Lane:
         self._arrived.set()
         self._hurried.set()
 
+    def _has_what_it_wants(self) -> bool:
+        return self._items >= self._wanted.items or self._size >= self._wanted.size
+
     def _call(self, callback: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(callback)
@@ -70,19 +74,20 @@ class Lane:
             try:
                 return await self._deliver()
             except SpoolError as error:
-                _log.error("%s cannot read the spool: %s", self._dispatch.name, error)
+                fault = f"the spool cannot be read: {error}"
             except Exception as error:
-                _log.error("%s failed: %s", self._dispatch.name, describe(error))
+                fault = f"delivery failed: {describe(error)}"
+            await asyncio.to_thread(self._dispatch.note, fault)
             await asyncio.sleep(_SPOOL_PATIENCE)
 
     async def _deliver(self) -> None:
         enough, due = self._dispatch.enough, math.inf
         while True:
-            self._wanted_items = self._wanted_size = 0
+            self._items, self._size, self._wanted = 0, 0, _NOTHING
             self._arrived.clear()
             draining = self._deadline < math.inf
             waiting = await asyncio.to_thread(self._dispatch.waiting)
-            if not waiting.items:
+            if waiting == _NOTHING:
                 if draining:
                     return
                 due = math.inf
@@ -91,10 +96,10 @@ class Lane:
             due = min(due, time.monotonic() + self._dispatch.route.batching.delay)
             is_full = waiting.items >= enough.items or waiting.size >= enough.size
             if not is_full and time.monotonic() < due and self._deadline == math.inf:
-                self._wanted_items = enough.items - waiting.items
-                self._wanted_size = enough.size - waiting.size
+                self._wanted = Amount(enough.items - waiting.items, enough.size - waiting.size)
                 self._arrived.clear()
-                await _wait(self._arrived, due - time.monotonic())
+                if not self._has_what_it_wants():
+                    await _wait(self._arrived, due - time.monotonic())
                 continue
             if not await self._send_batch(by_timeout=not is_full):
                 return
@@ -153,7 +158,7 @@ class Lane:
         """Wait before the next attempt. False if the gateway will have stopped by then."""
         jitter, now = self._dispatch.route.backoff.jitter, time.monotonic()
         asked = outcome.retry_after if isinstance(outcome, Unreachable) else 0.0
-        earliest = now + min(asked, _LONGEST_RETRY_AFTER)
+        earliest = now + asked
         planned = max(earliest, now + wait * random.uniform(1 - jitter, 1 + jitter))
         while (left := planned - time.monotonic()) > 0:
             if self._hurried.is_set():
@@ -171,8 +176,7 @@ class Lane:
             failed, fault = min(outcome.rejected, shipment.items), None
         else:
             failed, fault = shipment.items, f"{outcome.reason}; records were set aside"
-        self._dispatch.finish(shipment)
-        self._dispatch.note(fault)
+        self._dispatch.finish(shipment, fault)
         name, signal = self._dispatch.name, self._dispatch.signal
         self._meters.sent(name, signal, sent=shipment.items - failed, failed=failed)
 

@@ -1,5 +1,6 @@
 """Changes to whole kinds of stored records: expiry, eviction, erasure, and a stricter start."""
 
+import logging
 from collections.abc import Collection
 
 from seamgate.spool import outbox
@@ -7,6 +8,7 @@ from seamgate.spool.database import Db
 
 DISCARDED = "discarded"
 
+_log = logging.getLogger("seamgate.spool")
 # Consent has been given for these, though some of their records are still marked as held.
 _NOT_RELEASING = "session NOT IN (SELECT session FROM releases)"
 _ON_FULL = "state != 'held' AND consent_time IS NULL"
@@ -38,8 +40,10 @@ def discard(db: Db, session: int) -> None:
     db.execute("DELETE FROM releases WHERE session = ?", (session,))
 
 
-def drop_damaged(db: Db, parcel: int) -> None:
-    outbox.drop(db, "corrupt", "parcel = ?", parcel)
+def drop_damaged(db: Db, parcel: int, exporter: str) -> None:
+    """For one exporter: another may have a sound copy on its way."""
+    _log.error("Records for %s were damaged on disk. They are dropped as corrupt.", exporter)
+    outbox.drop(db, "corrupt", "parcel = ? AND exporter = ?", parcel, exporter)
 
 
 def take_back_full(db: Db) -> None:
@@ -80,3 +84,4 @@ def shift_times(db: Db, seconds: float) -> None:
 def clamp_times(db: Db, now: float) -> None:
     """A record from the future would never expire."""
     db.execute("UPDATE outbox SET since = ?1 WHERE since > ?1", (now,))
+    db.execute("UPDATE sessions SET seen = ?1 WHERE seen > ?1", (now,))

@@ -1,37 +1,23 @@
-"""The spool's one connection: its transactions, its space, and what it does when damaged."""
+"""The spool's one connection: its transactions, its space, and its replacement when corrupt."""
 
-import logging
-import os
 import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import RLock
 
 from seamgate.settings.errors import SetupError
-from seamgate.spool.directory import DATABASE, unusable, write_private
+from seamgate.spool import corruption
+from seamgate.spool.connection import PAGE, connect
+from seamgate.spool.directory import DATABASE, unusable
 from seamgate.spool.errors import SpoolError
-from seamgate.spool.schema import MIGRATIONS
 
 Db = sqlite3.Connection
 
-_log = logging.getLogger("seamgate.spool")
-_PAGE = 8192
 _DISK_RESERVE = 16 << 20
-_SIDE_FILES = ("-wal", "-shm")
-_PRAGMAS = f"""
-    PRAGMA page_size = {_PAGE};
-    PRAGMA auto_vacuum = INCREMENTAL;
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
-    PRAGMA fullfsync = ON;
-    PRAGMA secure_delete = ON;
-    PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -8192;
-    PRAGMA journal_size_limit = {16 << 20};
-"""
+_VACUUMED_AT_ONCE = 1024
 
 
 class Database:
@@ -41,16 +27,13 @@ class Database:
         """With no directory, the spool is in memory."""
         self._path = directory and directory / DATABASE
         self._lock = RLock()
+        self._closed = False
+        self._incoming = 0
         self.generation = 0
         """Rises when a corrupt spool is replaced. Row ids mean nothing across generations."""
         self.on_replaced: Callable[[Db], None] = lambda db: None
         try:
-            try:
-                self._db = self._connect()
-            except sqlite3.DatabaseError as error:
-                if not _is_corruption(error):
-                    raise
-                self._replace_corrupt()
+            self._db: Db | None = self._open()
         except sqlite3.Error as error:
             raise SetupError(f"{self._path}: the spool cannot be opened: {error}.") from None
         except OSError as error:
@@ -65,9 +48,13 @@ class Database:
 
     def check_disk(self, incoming: int) -> None:
         """Stop short of filling the disk: even deleting a delivered record takes some room."""
-        if self._path and not self._disk_takes(self._path, incoming):
+        self._incoming = incoming
+        if self._path and not _disk_takes(self._path, incoming):
             self.shrink()
-            if not self._disk_takes(self._path, incoming):
+            if not self._path.exists():
+                # Writes to the open file would succeed, and vanish with the process.
+                raise SpoolError(f"{self._path} was deleted. Restart the gateway")
+            if not _disk_takes(self._path, incoming):
                 raise SpoolError("the disk is full")
 
     def shrink(self) -> None:
@@ -77,90 +64,85 @@ class Database:
         with self._exclusive() as db:
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def is_disk_full(self) -> bool:
+        """Whether a request like the latest would be refused."""
+        path = self._path
+        return bool(path and path.exists() and not _disk_takes(path, self._incoming))
+
     def corrupt_copies(self) -> list[Path]:
-        return sorted(self._path.parent.glob("corrupt-*.db")) if self._path else []
+        return corruption.copies(self._path.parent) if self._path else []
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            self._closed = True
+            self._disconnect()
 
     @contextmanager
     def _exclusive(self) -> Iterator[Db]:
         with self._lock:
             try:
-                yield self._db
+                yield self._db or self._reopen()
             except sqlite3.Error as error:
-                if _is_corruption(error):
-                    self._db.close()
-                    with suppress(OSError, sqlite3.Error):
-                        self._replace_corrupt()
-                raise SpoolError(str(error)) from None
+                if not (self._path and corruption.is_shown_by(error)):
+                    raise SpoolError(str(error)) from None
+                self._disconnect()
+                self.generation += 1
+                with suppress(OSError):
+                    corruption.move_aside(self._path)
+                raise SpoolError("it was corrupt, and has been replaced") from None
+
+    def _open(self) -> Db:
+        try:
+            return connect(self._path)
+        except sqlite3.Error as error:
+            if not (self._path and corruption.is_shown_by(error)):
+                raise
+            corruption.move_aside(self._path)
+            return connect(self._path)
+
+    def _reopen(self) -> Db:
+        """Each use tries, since whatever damaged the spool may also keep a new one from opening."""
+        if self._closed:
+            raise SpoolError("it is closed")
+        try:
+            self._db = db = self._open()
+            with db:
+                db.execute("BEGIN")
+                self.on_replaced(db)
+        except (OSError, sqlite3.Error) as error:
+            self._disconnect()
+            raise SpoolError(f"a new one cannot be started: {error}") from None
+        return db
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
 
     def _vacuum_some(self) -> bool:
         with self._exclusive() as db:
-            db.executescript("PRAGMA incremental_vacuum(1024)")
-            return bool(db.execute("PRAGMA freelist_count").fetchone()[0])
-
-    def _disk_takes(self, path: Path, incoming: int) -> bool:
-        # A page is written twice: to the log, and later to the database.
-        disk, log = shutil.disk_usage(path.parent), Path(f"{path}-wal").stat().st_size
-        return disk.free > 2 * incoming + log + min(_DISK_RESERVE, disk.total // 8)
-
-    def _connect(self) -> Db:
-        if self._path:
-            write_private(self._path, b"", os.O_APPEND)
-            refuse_newer(self._path)
-        db = sqlite3.connect(
-            self._path or ":memory:", isolation_level=None, check_same_thread=False
-        )
-        try:
-            db.executescript(_PRAGMAS)
-            found = db.execute("PRAGMA user_version").fetchone()[0]
-            for version, step in enumerate(MIGRATIONS[found:], found + 1):
-                db.executescript(f"BEGIN; {step}; PRAGMA user_version = {version}; COMMIT")
-                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            db.execute("SELECT count(*) FROM books")
-        except sqlite3.Error:
-            db.close()
-            raise
-        return db
-
-    def _replace_corrupt(self) -> None:
-        assert self._path
-        aside = self._path.with_name(f"corrupt-{time.time_ns()}.db")
-        self._path.rename(aside)
-        for suffix in _SIDE_FILES:
-            with suppress(FileNotFoundError):
-                Path(f"{self._path}{suffix}").rename(f"{aside}{suffix}")
-        _log.error(
-            "THE SPOOL IS CORRUPT. It was moved aside to %s, and its records will not be sent. "
-            "The gateway goes on with an empty spool.",
-            aside,
-        )
-        self.generation += 1
-        self._db = self._connect()
-        self.on_replaced(self._db)
+            before = bytes_free(db)
+            db.executescript(f"PRAGMA incremental_vacuum({_VACUUMED_AT_ONCE})")
+            return 0 < bytes_free(db) < before
 
 
 def bytes_used(db: Db) -> int:
-    pages: int = db.execute("PRAGMA page_count").fetchone()[0]
-    free: int = db.execute("PRAGMA freelist_count").fetchone()[0]
-    return (pages - free) * _PAGE
+    return _bytes(db, "page_count") - bytes_free(db)
 
 
-def refuse_newer(path: Path) -> None:
-    # An immutable connection writes nothing, and each migration ends with its version in this file.
-    with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as probe:
-        # A checkpoint that was cut short leaves a header that only the log makes true.
-        probe.execute("PRAGMA writable_schema = ON")
-        version = probe.execute("PRAGMA user_version").fetchone()[0]
-    if version > len(MIGRATIONS):
-        raise SetupError(
-            f"{path}: this spool has format {version}, and this seamgate reads up to format "
-            f"{len(MIGRATIONS)}. It was left untouched. Upgrade seamgate, or use another directory."
-        )
+def bytes_free(db: Db) -> int:
+    return _bytes(db, "freelist_count")
 
 
-def _is_corruption(error: sqlite3.Error) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0)
-    return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+def _bytes(db: Db, pages: str) -> int:
+    count: int = db.execute(f"PRAGMA {pages}").fetchone()[0]
+    return count * PAGE
+
+
+def _disk_takes(path: Path, incoming: int) -> bool:
+    try:
+        disk, log = shutil.disk_usage(path), Path(f"{path}-wal").stat().st_size
+    except FileNotFoundError:
+        return False
+    # A page is written twice: to the log, and later to the database.
+    return disk.free > 2 * incoming + log + min(_DISK_RESERVE, disk.total // 8)

@@ -38,14 +38,13 @@ def rename(db: Db, old: str, new: str) -> None:
     db.execute("DELETE FROM books WHERE exporter = ?", (old,))
 
 
-def note_fault(db: Db, exporter: str, signal: str, message: str, now: float) -> None:
-    query = "INSERT OR REPLACE INTO faults VALUES (?, ?, ?, ?, 1)"
-    db.execute(query, (exporter, signal, message, now))
-
-
-def note_recovery(db: Db, exporter: str, signal: str) -> None:
-    query = "UPDATE faults SET failing = 0 WHERE exporter = ? AND signal = ? AND failing"
-    db.execute(query, (exporter, signal))
+def note(db: Db, exporter: str, signal: str, fault: str | None, now: float) -> None:
+    """With no fault, the last one stays on record as one that has passed."""
+    lane = exporter, signal
+    if fault:
+        db.execute("INSERT OR REPLACE INTO faults VALUES (?, ?, ?, ?, 1)", (*lane, fault, now))
+    else:
+        db.execute("UPDATE faults SET failing = 0 WHERE exporter = ? AND signal = ?", lane)
 
 
 def faults(db: Db) -> list[Fault]:

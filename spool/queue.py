@@ -1,6 +1,8 @@
 """The front of an exporter's queue: looking at it, reading it, and moving past it."""
 
 from bisect import bisect_right
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from itertools import accumulate
 
 from msgspec import Struct, structs
@@ -9,7 +11,8 @@ from seamgate.otlp.batch import Record
 from seamgate.spool import backlog, outbox, parcels, sessions
 from seamgate.spool.database import Db
 from seamgate.spool.outbox import Slice, State
-from seamgate.spool.parcels import Parcel
+
+_OPEN_PARCELS = 16
 
 Cursor = tuple[int, int]
 """A slice's id, and the index in its parcel to go on from."""
@@ -47,20 +50,20 @@ def front(
     """As many records as fit, and at least one if any is queued."""
     pieces: list[Piece] = []
     items, size = most.items, most.size
-    loaded: tuple[int, Parcel] | None = None
-    damaged = set()
+    # Requests that arrived out of order are released interleaved, a few records at a time.
+    load = lru_cache(_OPEN_PARCELS)(partial(parcels.load, db))
+    session_of = cache(partial(sessions.get, db))
+    damaged: set[int] = set()
     for queued in outbox.queued(db, exporter, signal, cursor[0]):
         start = max(queued.start, cursor[1]) if queued.id == cursor[0] else queued.start
-        if start == queued.stop:
+        if start == queued.stop or queued.parcel in damaged:
             continue
         try:
-            if not loaded or loaded[0] != queued.parcel:
-                loaded = queued.parcel, parcels.load(db, queued.parcel)
+            parcel = load(queued.parcel)
         except parcels.Damaged:
             damaged.add(queued.parcel)
             continue
-        parcel, taken = loaded[1], queued
-        count = min(queued.stop - start, most_records)
+        taken, count = queued, min(queued.stop - start, most_records)
         if queued.items > items or queued.size > size:
             manifest, span = parcel.manifest, slice(start, queued.stop)
             by_items = bisect_right(list(accumulate(manifest.items[span])), items)
@@ -71,14 +74,14 @@ def front(
             break
         if count < queued.stop - queued.start:
             taken = queued.cut(parcel.manifest, start, start + count)
-        session = None if queued.session is None else sessions.get(db, queued.session)
+        session = None if queued.session is None else session_of(queued.session)
         records = parcel.records[start : start + count]
         pieces.append(Piece(taken, records, parcel.pipeline, parcel.rules, session))
         items, size, most_records = items - taken.items, size - taken.size, most_records - count
         if taken.stop < queued.stop or not most_records:
             break
     for parcel_id in damaged:
-        backlog.drop_damaged(db, parcel_id)
+        backlog.drop_damaged(db, parcel_id, exporter)
     return pieces
 
 
@@ -88,11 +91,19 @@ def pass_over(db: Db, slices: list[Slice]) -> list[Slice]:
     outbox.remove(db, [taken for taken, _ in found])
     for taken, whole in found:
         if taken.stop < whole.stop:
-            manifest = parcels.manifest(db, whole.parcel)
-            outbox.put(db, [whole.cut(manifest, taken.stop, whole.stop)])
+            outbox.put(db, [_rest(db, whole, taken)])
     return [taken for taken, _ in found]
 
 
 def set_aside(db: Db, slices: list[Slice], now: float) -> None:
     changes = {"id": None, "state": State.SET_ASIDE, "since": now}
     outbox.put(db, [structs.replace(each, **changes) for each in pass_over(db, slices)])
+
+
+def _rest(db: Db, whole: Slice, taken: Slice) -> Slice:
+    # The count comes from the rows, so that the books balance even if the parcel is damaged.
+    rest = structs.replace(whole, start=taken.stop)
+    with suppress(parcels.Damaged):
+        rest = whole.cut(parcels.manifest(db, whole.parcel), taken.stop, whole.stop)
+    rest.items = whole.items - taken.items
+    return rest

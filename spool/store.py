@@ -1,15 +1,17 @@
 """An open spool: its directory's lock, its key, its database and its clock."""
 
+import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from seamgate.spool import backlog, directory, parcels
 from seamgate.spool.config import SpoolConfig
 from seamgate.spool.database import Database, Db
 from seamgate.spool.errors import SpoolError
 
+_log = logging.getLogger("seamgate.spool")
 _JUMP = 60.0
 _WIPED_AT_ONCE = 2 << 20
 
@@ -34,8 +36,13 @@ class Spool:
             )
             self.database = Database(config.directory if stored else None)
             opened.callback(self.database.close)
-            self.close = opened.pop_all().close
+            self._opened = opened.pop_all()
         self._offset = time.time() - _elapsed()
+
+    def close(self) -> None:
+        # The next start cannot tell a jump of the clock from time that has passed.
+        with self._opened, suppress(SpoolError), self.transaction():
+            pass
 
     @contextmanager
     def transaction(self) -> Iterator[Db]:
@@ -50,6 +57,8 @@ class Spool:
 
     def start(self, prepare: Callable[[Db], None]) -> None:
         """Run `prepare` now, and again on the empty spool that replaces a corrupt one."""
+        if self.config.in_memory and (left := self.config.directory / directory.DATABASE).exists():
+            _log.warning("With in_memory, the records in %s are neither sent nor expired.", left)
         generation, self.database.on_replaced = self.database.generation, prepare
         try:
             with self.transaction() as db:

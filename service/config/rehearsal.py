@@ -13,7 +13,7 @@ from seamgate.receiver.senders import Senders
 from seamgate.service.plan import Plan
 from seamgate.settings.errors import SetupError
 from seamgate.settings.tls_context import Reloading, build_client_context, server_context
-from seamgate.spool.database import refuse_newer
+from seamgate.spool.connection import refuse_newer
 from seamgate.spool.directory import DATABASE
 
 

@@ -1,0 +1,337 @@
+"""What the gateway does about each thing that an upstream can do."""
+
+import json
+import socket
+import threading
+import time
+from email.utils import formatdate
+
+import pytest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from werkzeug import Response
+
+from tests.support.certificates import Authority
+from tests.support.collector import Collector
+from tests.support.desk import discard, retry
+from tests.support.gateway import configuration, eventually
+from tests.support.records import feedback, message, request
+
+SPAN = {"traceId": "ab" * 16, "spanId": "cd" * 8, "name": "step"}
+TRACES = {"resourceSpans": [{"scopeSpans": [{"spans": [SPAN]}]}]}
+
+
+def messages(count, first=0):
+    return [message(seq) for seq in range(first, first + count)]
+
+
+def batching(**batch):
+    return {"sending_queue": {"batch": batch}}
+
+
+def sizes(collector):
+    return [len(received.logs) for received in collector.accepted]
+
+
+@pytest.mark.parametrize("status", [429, 502, 503, 504, 401, 403, 404, 407])
+def test_everything_is_kept_until_the_upstream_takes_it(start, collector, status):
+    collector.answer = lambda received: status
+    gateway = start()
+    gateway.send(*messages(3))
+    eventually(lambda: len(collector.attempts) >= 3)
+    gateway.send(*messages(2, first=3))
+
+    failing = gateway.status()
+    assert (failing.queued, failing.set_aside, failing.dropped) == (5, 0, {})
+    assert str(status) in failing.last_error
+    assert str(status) in failing.warnings[0]
+
+    collector.answer = lambda received: 200
+    assert gateway.drain().sent == 5
+    assert collector.seqs() == [0, 1, 2, 3, 4]
+    eventually(lambda: not gateway.status().warnings)
+
+
+def test_an_upstream_that_does_not_answer_in_time_is_tried_again(start, collector):
+    answering = threading.Event()
+    collector.answer = lambda received: 200 if answering.is_set() else answering.wait(5) * 503
+    gateway = start(exporter={"timeout": "100ms"})
+    gateway.send(message(0))
+    eventually(lambda: "in time" in (gateway.status().last_error or ""))
+    answering.set()
+    assert gateway.drain().sent == 1
+
+
+def test_a_closed_port_and_a_reset_are_waited_out(start):
+    with socket.socket() as upstream:
+        upstream.bind(("127.0.0.1", 0))
+        upstream.settimeout(20)
+        gateway = start(config=configuration(f"http://127.0.0.1:{upstream.getsockname()[1]}"))
+        gateway.send(message(0))
+        eventually(lambda: "connection to the upstream" in (gateway.status().last_error or ""))
+        upstream.listen()
+        for _ in range(2):
+            upstream.accept()[0].close()
+        assert gateway.status().queued == 1
+        with upstream.accept()[0] as connection:
+            connection.recv(1 << 16)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+            assert gateway.drain().sent == 1
+
+
+@pytest.mark.parametrize("spelled", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
+def test_retry_after_is_honoured_even_when_somebody_asks_for_a_retry(start, collector, spelled):
+    arrivals = []
+
+    def answer(received):
+        arrivals.append(time.monotonic())
+        return 200 if arrivals[1:] else Response(b"", 429, {"Retry-After": spelled()})
+
+    collector.answer = answer
+    gateway = start()
+    gateway.send(message(0))
+    eventually(lambda: gateway.status().last_error)
+    retry(gateway)
+    eventually(lambda: collector.accepted)
+    assert arrivals[1] - arrivals[0] > 0.9
+
+
+def test_a_redirect_is_never_followed(start, collector):
+    elsewhere = Collector()
+    collector.answer = lambda received: Response(b"", 307, {"Location": elsewhere.url})
+    gateway = start()
+    gateway.send(message(0))
+    eventually(lambda: len(collector.attempts) >= 2)
+    elsewhere.stop()
+    assert not elsewhere.attempts
+    assert (status := gateway.status()).queued == 1
+    assert "redirect" in status.last_error
+
+
+def test_an_upstream_that_cannot_prove_its_name_gets_nothing(start, tmp_path):
+    context = Authority(tmp_path / "unknown").server_context("127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as upstream:
+        upstream.settimeout(20)
+        gateway = start(config=configuration(f"https://127.0.0.1:{upstream.getsockname()[1]}"))
+        gateway.send(message(0))
+        for _ in range(2):
+            with upstream.accept()[0] as connection, pytest.raises(OSError):
+                context.wrap_socket(connection, server_side=True)
+        assert (status := gateway.status()).queued == 1
+        assert "TLS" in status.last_error
+
+
+def test_a_rotated_token_file_ends_a_run_of_401s(start, collector, tmp_path):
+    (token := tmp_path / "token").write_text("expired-one")
+    collector.answer = lambda it: 200 if it.headers["authorization"] == "Bearer fresh" else 401
+    config = configuration(
+        collector.endpoint, exporter={"auth": {"authenticator": "bearertokenauth"}}
+    )
+    config["extensions"]["bearertokenauth"] = {"filename": str(token)}
+    config["service"]["extensions"].append("bearertokenauth")
+    gateway = start(config=config)
+    gateway.send(message(0))
+    eventually(lambda: gateway.status().last_error)
+    token.write_text("fresh")
+    assert gateway.drain().sent == 1
+
+
+@pytest.mark.parametrize("status", [400, 413])
+def test_a_refused_record_is_set_aside_alone(start, collector, status):
+    collector.answer = lambda received: status if b"poison" in received.body else 200
+    gateway = start()
+    gateway.send(*(message(seq, "poison" if seq in (37, 200) else "fine") for seq in range(256)))
+    after = gateway.drain()
+    assert (after.sent, after.set_aside) == (254, 2)
+    assert collector.seqs() == [seq for seq in range(256) if seq not in (37, 200)]
+    assert len(collector.attempts) <= 1 + 2 * 2 * 8
+    assert any("set aside" in warning for warning in after.warnings)
+
+
+def test_an_upstream_with_a_small_size_limit_gets_everything(start, collector):
+    collector.answer = lambda received: 413 if len(received.logs) > 10 else 200
+    gateway = start()
+    gateway.send(*messages(50))
+    gateway.send(*messages(50, first=50))
+    assert gateway.drain().set_aside == 0
+    assert collector.seqs() == list(range(100))
+
+
+def test_an_upstream_that_refuses_everything_is_not_flooded(start, collector):
+    collector.answer = lambda received: 400
+    gateway = start()
+    gateway.send(*messages(1000))
+    assert gateway.drain().set_aside == 1000
+    assert len(collector.attempts) <= 64 + 10
+
+
+def test_an_outage_in_the_middle_of_a_split_repeats_nothing(start, collector):
+    def answer(received):
+        if len(collector.attempts) % 3 == 0:
+            return 503
+        return 400 if 5 in [log.seq for log in received.logs] else 200
+
+    collector.answer = answer
+    gateway = start()
+    gateway.send(*messages(8))
+    assert gateway.drain().set_aside == 1
+    assert collector.seqs() == [0, 1, 2, 3, 4, 6, 7]
+
+
+@pytest.mark.parametrize("status", [500, 501, 405])
+def test_a_permanent_failure_is_set_aside_until_a_retry(start, collector, status):
+    collector.answer = lambda received: status
+    gateway = start()
+    gateway.send(*messages(3))
+    assert gateway.drain().set_aside == 3
+    assert len(collector.attempts) == 1
+
+    collector.answer = lambda received: 200
+    gateway.send(message(3))
+    gateway.drain()
+    assert retry(gateway) == (3, 0)
+    assert gateway.drain().set_aside == 0
+    assert collector.seqs() == [3, 0, 1, 2]
+
+
+def test_a_retry_releases_nothing_that_feedback_did_not(gateway, collector):
+    collector.answer = lambda received: 500
+    gateway.send(message(0), feedback(1), message(2))
+    assert gateway.drain().set_aside == 2
+    collector.answer = lambda received: 200
+    assert retry(gateway) == (2, 0)
+    assert gateway.drain().held == 1
+    assert collector.seqs() == [0, 1]
+
+
+def test_a_partial_success_is_counted_and_never_resent(start, collector):
+    partial = ExportLogsServiceResponse(partial_success={"rejected_log_records": 2})
+    body = partial.SerializeToString()
+    collector.answer = lambda received: Response(body, content_type="application/x-protobuf")
+    gateway = start()
+    gateway.send(*messages(5))
+    status = gateway.drain()
+    assert (status.sent, status.dropped) == (3, {"rejected_by_upstream": 2})
+    assert retry(gateway) == (0, 0)
+    assert len(collector.attempts) == 1
+
+
+@pytest.mark.parametrize(
+    "limit", [{"enabled": False}, {"initial_interval": "10ms", "max_elapsed_time": "50ms"}]
+)
+def test_a_limit_on_retries_sets_aside_and_drops_nothing(start, collector, limit):
+    collector.answer = lambda received: 503
+    gateway = start(exporter={"retry_on_failure": limit})
+    gateway.send(*messages(2))
+    assert gateway.drain().set_aside == 2
+
+
+def test_a_retry_cuts_a_long_wait_short(start, collector):
+    collector.answer = lambda received: 401
+    gateway = start(exporter={"retry_on_failure": {"initial_interval": "1h", "max_interval": "1h"}})
+    gateway.send(message(0))
+    eventually(lambda: gateway.status().last_error)
+    collector.answer = lambda received: 200
+    retry(gateway)
+    assert gateway.drain().sent == 1
+
+
+def test_a_batch_goes_as_soon_as_it_is_full(start, collector):
+    gateway = start(exporter=batching(flush_timeout="1h", min_size=4, max_size=4))
+    for seq in range(4):
+        gateway.send(message(seq))
+    eventually(lambda: collector.accepted)
+    gateway.send(*messages(9, first=4))
+    eventually(lambda: gateway.status().sent == 12)
+    assert sizes(collector) == [4, 4, 4]
+
+
+def test_a_batch_is_cut_at_its_size_in_bytes(start, collector):
+    gateway = start(exporter=batching(sizer="bytes", max_size=10_000, flush_timeout="1ms"))
+    gateway.send(*(message(seq, "word " * (4000 if seq == 7 else 400)) for seq in range(20)))
+    gateway.drain()
+    assert collector.seqs() == list(range(20))
+    assert sizes(collector) == [4, 3, 1, 4, 4, 4]
+
+
+def test_a_batch_that_never_fills_goes_in_time(start, collector):
+    gateway = start(exporter=batching(flush_timeout="50ms", min_size=1000))
+    gateway.send(*messages(2))
+    gateway.drain()
+    assert sizes(collector) == [2]
+
+
+def test_a_metric_without_points_does_not_linger(start, collector):
+    metrics = [{"name": "one", "gauge": {"dataPoints": [{"asInt": 1}] * n}} for n in (1, 1, 0)]
+    scopes = [{"scope": {"name": str(n)}, "metrics": [it]} for n, it in enumerate(metrics)]
+    gateway = start(exporter=batching(flush_timeout="1ms", min_size=1, max_size=1))
+    assert gateway.post({"resourceMetrics": [{"scopeMetrics": scopes}]}, "/v1/metrics")[0] == 200
+    eventually(lambda: collector.everything().count(b"one") == 3)
+
+
+def test_an_exporter_that_hangs_does_not_stall_another(start, collector):
+    hanging, freed = Collector(), threading.Event()
+    hanging.answer = lambda received: freed.wait(20) * 200
+    config = configuration(collector.endpoint, "FEEDBACK_ONLY")
+    config["exporters"]["otlp_http/slow"] = {"endpoint": hanging.endpoint}
+    config["service"]["pipelines"]["logs"]["exporters"] = ["otlp_http/slow", "otlp_http"]
+    gateway = start(config=config)
+    gateway.send(message(0), feedback(1))
+    eventually(lambda: hanging.attempts)
+    gateway.send(message(2), feedback(3), message(4))
+    eventually(lambda: collector.seqs() == [0, 1, 2, 3])
+    assert gateway.status().exporters["otlp_http/slow"].queued == 4
+
+    freed.set()
+    gateway.drain()
+    hanging.stop()
+    assert hanging.seqs() == [0, 1, 2, 3]
+
+
+def test_an_upstream_without_traces_still_gets_logs(start, collector):
+    collector.answer = lambda received: 404 if received.signal == "traces" else 200
+    gateway = start()
+    assert gateway.post(TRACES, "/v1/traces")[0] == 200
+    eventually(lambda: gateway.status().last_error)
+    gateway.send(message(0))
+    status = eventually(lambda: (status := gateway.status()).sent and status)
+    assert status.queued == 1
+    assert status.exporters["otlp_http"].failing
+
+
+def test_what_is_discarded_during_an_outage_never_leaves(start, collector):
+    collector.answer = lambda received: 503
+    gateway = start()
+    gateway.send(message(0, session="private"), message(0, session="other"))
+    eventually(lambda: collector.attempts)
+    discard(gateway, "private")
+    before = len(collector.attempts)
+    eventually(lambda: len(collector.attempts) > before + 1)
+    collector.answer = lambda received: 200
+    assert gateway.drain().dropped == {"discarded": 1}
+    assert [log.session for log in collector.logs()] == ["other"]
+
+
+def test_what_is_discarded_on_its_way_counts_as_sent(start, collector):
+    discarded = threading.Event()
+    collector.answer = lambda received: discarded.wait(20) * 200
+    gateway = start(exporter=batching(flush_timeout="1ms", min_size=2, max_size=2))
+    gateway.send(*messages(5))
+    eventually(lambda: collector.attempts)
+    discard(gateway, "s-1")
+    discarded.set()
+    status = eventually(lambda: (status := gateway.status()).sent and status)
+    assert (status.sent, status.dropped) == (2, {"discarded": 3})
+
+
+def test_a_client_that_hangs_up_leaves_all_of_its_request_or_none(start, collector):
+    gateway = start()
+    host, port = gateway.endpoints["otlp/http"].split(":")
+    for session, missing in (("cut", 10), ("whole", 0)):
+        body = json.dumps(request(*(message(n, session=session) for n in range(600)))).encode()
+        head = f"POST /v1/logs HTTP/1.1\r\nHost: {host}\r\nContent-Type: application/json\r\n"
+        with socket.create_connection((host, int(port))) as client:
+            client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode())
+            client.sendall(body[: len(body) - missing])
+    eventually(lambda: gateway.status().accepted)
+    assert gateway.drain().accepted == 600
+    assert collector.seqs("whole") == list(range(600))

@@ -1,0 +1,60 @@
+"""`service.workers`, and the memory that large requests leave behind."""
+
+import json
+import platform
+import signal
+
+import psutil
+import pytest
+
+from tests.support.gateway import configuration, eventually
+from tests.support.records import feedback, message, request
+from tests.support.secrets import github_token
+
+TEXT = "an ordinary line of output\n" * 4000
+
+
+def workers_of(gateway):
+    children = psutil.Process(gateway.process.pid).children()
+    return [it for it in children if is_alive(it) and "--multiprocessing-fork" in it.cmdline()]
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_workers_redact_are_replaced_and_end_with_the_gateway(start, collector):
+    config = configuration(collector.endpoint, "FEEDBACK_ONLY")
+    config["service"]["workers"] = 2
+    gateway = start(config=config, process=True)
+    first = workers_of(gateway)
+    assert len(first) == 2
+    gateway.send(message(0, TEXT + github_token()), feedback(1), message(2, TEXT))
+    assert gateway.post(json.dumps(request(message(3, TEXT))).encode()[:-1])[0] == 400
+
+    first[0].send_signal(signal.SIGKILL)
+    eventually(lambda: not psutil.pid_exists(first[0].pid) or not is_alive(first[0]))
+    later = request(message(3, TEXT + github_token(1)), feedback(4), message(5))
+    eventually(lambda: gateway.post(later)[0] == 200)
+    eventually(lambda: not is_alive(first[1]))
+    assert gateway.drain().findings == {"github-token": 2}
+    assert collector.seqs() == [0, 1, 2, 3, 4]
+    assert b"ghp_" not in collector.everything()
+
+    second = workers_of(gateway)
+    assert len(second) == 2
+    gateway.kill()
+    eventually(lambda: not any(map(is_alive, second)))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators differ")
+def test_memory_comes_back_after_large_requests(start):
+    gateway = start("FEEDBACK_ONLY", process=True)
+    memory = psutil.Process(gateway.process.pid).memory_info
+    before = memory().rss
+    for first in (0, 100, 200):
+        gateway.send(*(message(seq, f"{seq} {TEXT}") for seq in range(first, first + 100)))
+    eventually(lambda: memory().rss < before + (25 << 20))

@@ -1,0 +1,135 @@
+"""The spool keeps to its size: what gives way, and what never does."""
+
+from itertools import count
+
+from tests.support.desk import sessions
+from tests.support.gateway import eventually
+from tests.support.records import feedback, message, request
+
+MIB = 1 << 20
+
+
+def fill(gateway, make):
+    """Send until the gateway refuses. Returns how many requests it took."""
+    for taken in range(500):
+        status, body = gateway.post(request(*make(taken)))
+        if status != 200:
+            assert (status, b"is full" in body) == (503, True)
+            return taken
+    raise AssertionError("the spool never filled")
+
+
+def on_disk(gateway):
+    return sum(path.stat().st_size for path in gateway.directory.glob("spool.db*"))
+
+
+def test_whole_held_sessions_give_way_longest_idle_first(start, collector, bulk):
+    gateway = start("FEEDBACK_ONLY", max_size_mib=1)
+    for session in ("first", "second", "third"):
+        gateway.send(*bulk(session, 10))
+        gateway.send(*bulk(session, 10, first=10))
+    gateway.send(message(20, session="first"))
+    gateway.send(*bulk("fourth", 25))
+
+    assert {name: it.held for name, it in sessions(gateway).items()} == {
+        "first": 21,
+        "third": 20,
+        "fourth": 25,
+    }
+    assert gateway.status().dropped == {"evicted": 20}
+    eventually(lambda: b"second wrote" not in gateway.files())
+
+    gateway.send(*bulk("second", 1), feedback(20, session="second"))
+    gateway.drain()
+    assert collector.seqs() == [20]
+
+
+def test_the_file_keeps_to_the_limit_even_if_housekeeping_falls_behind(start, bulk, monkeypatch):
+    monkeypatch.setattr("seamgate.spool.store.Spool.wipe", lambda spool: None)
+    gateway = start("FEEDBACK_ONLY", max_size_mib=1)
+    for number in range(20):
+        gateway.send(*bulk(f"session {number}", 15))
+        assert gateway.status().spool_bytes <= MIB
+
+
+def test_a_queue_that_fills_the_spool_is_kept_and_senders_are_refused(start, collector, bulk):
+    collector.answer = lambda received: 503
+    gateway = start(max_size_mib=1)
+    taken = fill(gateway, lambda n: bulk("s-1", 10, first=10 * n))
+    status = gateway.status()
+    assert (status.accepted, status.queued) == (10 * taken, 10 * taken)
+    assert 0.8 * MIB < status.spool_bytes < MIB
+
+    collector.answer = lambda received: 200
+    gateway.drain()
+    gateway.send(*bulk("s-1", 10, first=10 * taken))
+    gateway.drain()
+    assert collector.seqs() == list(range(10 * taken + 10))
+
+
+def test_consented_records_are_never_evicted(start, collector, bulk):
+    collector.answer = lambda received: 503
+    gateway = start("FEEDBACK_ONLY", max_size_mib=1)
+    taken = fill(gateway, lambda n: [*bulk(f"s{n}", 10), feedback(10, session=f"s{n}")])
+    assert gateway.post(request(*bulk("held", 12)))[0] == 503
+    collector.answer = lambda received: 200
+    status = gateway.drain()
+    assert (status.sent, status.dropped) == (11 * taken, {})
+
+
+def test_feedback_gets_into_a_spool_that_refuses_all_else(start, collector, bulk):
+    collector.answer = lambda received: 503
+    gateway = start(max_size_mib=2)
+    taken = fill(gateway, lambda n: bulk("s-1", 10, first=10 * n))
+    seq = 10 * taken + fill(gateway, lambda n: bulk("s-1", 1, first=10 * taken + n))
+    gateway.stop()
+
+    gateway = start("FEEDBACK_ONLY", max_size_mib=2)
+    gateway.send(*bulk("s-1", 1, first=seq), feedback(seq + 1))
+    collector.answer = lambda received: 200
+    assert gateway.drain().dropped == {}
+    assert collector.seqs() == list(range(seq + 2))
+
+
+def test_a_request_larger_than_the_spool_is_refused_and_evicts_nothing(start, bulk):
+    gateway = start("FEEDBACK_ONLY", max_size_mib=1)
+    gateway.send(message(0))
+    assert gateway.post(request(*bulk("huge", 120)))[0] == 413
+    assert gateway.post(request(*bulk("nearly", 92)))[0] == 503
+    assert (gateway.status().accepted, gateway.status().held) == (1, 1)
+
+
+def test_space_comes_back_after_a_backlog_is_delivered(start, collector, bulk):
+    collector.answer = lambda received: 503
+    gateway = start()
+    gateway.send(*bulk("s-1", 200))
+    assert on_disk(gateway) > 2_000_000
+    collector.answer = lambda received: 200
+    eventually(lambda: on_disk(gateway) < 300_000)
+    assert b"s-1 wrote" not in gateway.files()
+
+
+def test_the_ledger_and_idle_sessions_keep_to_their_share(start, sql):
+    gateway = start(max_size_mib=1)
+    names = map(str, count())
+    for _ in range(3):
+        gateway.send(*(message(0, session=next(names)) for _ in range(400)))
+        gateway.drain()
+
+    def rows(table):
+        return sql(gateway, f"SELECT count(*) FROM {table}")[0][0]
+
+    eventually(lambda: rows("ledger") < 200 and rows("sessions") < 500)
+    assert rows("identities") == rows("sessions")
+    assert sql(gateway, "SELECT count(*) FROM sessions WHERE label = '1199'") == [(1,)]
+    assert gateway.status().sent == 1200
+
+
+def test_a_session_that_never_ends_forgets_only_its_oldest_identities(start, collector, sql):
+    gateway = start("FEEDBACK_ONLY", max_size_mib=1)
+    gateway.send(*map(message, range(3000)))
+    remembered = "SELECT min(seq), max(seq) FROM identities"
+    eventually(lambda: sql(gateway, remembered) == [(3000 - 2048, 2999)])
+    gateway.send(message(2999), feedback(3000))
+    assert gateway.drain().dropped == {"duplicate": 1}
+    assert collector.seqs() == list(range(3001))
