@@ -1,0 +1,104 @@
+"""The driver's own account of every record, kept without asking the gateway."""
+
+import re
+import threading
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from tests.support import secrets
+
+UNIT = 16
+"""Every request holds a multiple of this many records, so a part of one would show in a count."""
+PLANTED = [
+    make(seed)
+    for make in (secrets.github_token, secrets.deepseek_key, secrets.aws_access_key, secrets.jwt)
+    for seed in range(2)
+]
+REFUSE, REJECT = "!", "?"
+_TAG = re.compile(rb"\[record (\d+) (\d+)([!?]?)\]")
+
+
+def tag(session, seq, fate=""):
+    """Names a record in its text. Its `fate` tells each upstream to refuse or to reject it."""
+    return f"[record {session.number} {seq}{fate}]"
+
+
+def tags(body):
+    return [(int(session), int(seq), fate.decode()) for session, seq, fate in _TAG.findall(body)]
+
+
+@dataclass
+class Session:
+    number: int
+    in_full: bool
+    cuts: list = field(default_factory=lambda: [0])
+    """The seq at which each acknowledged request ended, and the next one began."""
+    consents: list = field(default_factory=list)
+    """The seqs of its feedback, each noted just before it is sent."""
+    ended: bool = False
+    damaged: bool = False
+
+    @property
+    def name(self):
+        return f"session-{self.number}"
+
+    def may_leave(self, seq):
+        return self.in_full or seq <= max(self.consents, default=-1)
+
+    def has_whole_releases(self, arrived):
+        """A release may lack only what was evicted before it: the requests that it starts with."""
+        for before, consent in pairwise([-1, *self.consents]):
+            came = [seq for seq in range(before + 1, consent + 1) if seq in arrived]
+            if not came or came[0] not in (before + 1, *self.cuts):
+                return False
+            if len(came) != consent + 1 - came[0]:
+                return False
+        return True
+
+
+class Account:
+    """Safe from any thread."""
+
+    def __init__(self):
+        self.sessions = []
+        self.events = Counter()
+        """What was done to the gateway, for the report."""
+        self.failures = []
+        self.in_doubt = 0
+        """Records of requests that got no answer. Each may have been committed, as a whole."""
+        self.discarded = 0
+        self.leaks = Counter()
+        self._lock = threading.Lock()
+
+    def new_session(self, in_full):
+        with self._lock:
+            self.sessions.append(Session(len(self.sessions), in_full))
+            return self.sessions[-1]
+
+    @property
+    def acknowledged(self):
+        return sum(session.cuts[-1] for session in self.sessions)
+
+    def count(self, event):
+        with self._lock:
+            self.events[event] += 1
+
+    def doubt(self, records):
+        with self._lock:
+            self.in_doubt += records
+
+    def expect(self, holds, claim):
+        if not holds:
+            self.failures.append(claim)
+
+    def search(self, place, data):
+        self._leak(f"planted secrets {place}", sum(data.count(it.encode()) for it in PLANTED))
+
+    def check_authority(self, records):
+        strays = [seq for number, seq, _ in records if not self.sessions[number].may_leave(seq)]
+        self._leak("unconsented records upstream", len(strays))
+
+    def _leak(self, kind, count):
+        with self._lock:
+            self.leaks[kind] += count

@@ -1,0 +1,24 @@
+"""`seamgate`, with a wall clock that the driver sets through the file named first."""
+
+import mmap
+import sys
+import time
+from pathlib import Path
+
+
+def main():
+    with Path(sys.argv.pop(1)).open("rb") as file:
+        offset = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)).cast("d")
+    true_time = time.time
+    time.time = lambda: true_time() + offset[0]
+
+    from seamgate.cli.main import main
+    from seamgate.spool import releases
+
+    # Sessions here are short. With small steps their releases are long, and kills land inside them.
+    releases._STEP = 100
+    main()
+
+
+if __name__ == "__main__":
+    main()

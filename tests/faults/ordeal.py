@@ -1,0 +1,150 @@
+"""What is done to the gateway, life after life."""
+
+import random
+import signal
+import threading
+import time
+from contextlib import contextmanager
+
+from tests.faults import senders
+from tests.faults.account import UNIT
+from tests.faults.upstream import MOODS
+from tests.support.gateway import eventually
+
+_SMALL_MIB, ROOMY_MIB = 8, 64
+_HARNESSES = 3
+
+
+class Ordeal:
+    def __init__(self, subject, upstreams, account, seed):
+        self._subject, self._upstreams, self._account = subject, upstreams, account
+        self._random = random.Random(seed)
+
+    def run(self, mode, kills):
+        for upstream in self._upstreams.values():
+            upstream.is_picky = True
+        with self._load(mode):
+            while kills:
+                kills -= self._life(mode)
+            # The harnesses still have requests to get through.
+            for upstream in self._upstreams.values():
+                upstream.mood = "healthy"
+            self._subject.start(mode, size_mib=ROOMY_MIB)
+        self._subject.stop()
+
+    def deliver_backlog(self, mode):
+        """A stricter mode would hold again what an upstream may have, and no account could tell."""
+        self._subject.start(mode, size_mib=ROOMY_MIB)
+        self.drain()
+        self.deliver_set_aside()
+        self._subject.stop()
+
+    def deliver_set_aside(self):
+        for upstream in self._upstreams.values():
+            upstream.is_picky = False
+        self._retry()
+        self.drain()
+
+    def drain(self):
+        def drained():
+            with self._subject.desk() as desk:
+                desk.sessions()  # It returns once no release is under way.
+            return not (status := self._status()).queued and status
+
+        return eventually(drained, 120)
+
+    def _status(self):
+        """Whenever anybody looks, the books balance, and hold whole requests only."""
+        with self._subject.desk() as desk:
+            status = desk.status()
+        for it in status.exporters.values():
+            rest = it.sent + it.held + it.queued + it.set_aside + sum(it.dropped.values())
+            self._account.expect(it.accepted == rest, "the books balance at every look")
+            self._account.expect(it.accepted % UNIT == 0, "a request is kept whole or not at all")
+        return status
+
+    @contextmanager
+    def _load(self, mode):
+        stopping, about = threading.Event(), (self._subject, self._account)
+        jobs = [(senders.misbehave, (*about, self._random.random(), stopping), {})]
+        for _ in range(_HARNESSES):
+            harness = senders.Harness(*about, self._random.random())
+            jobs.append((harness.run, (stopping,), {"in_full": mode == "FULL"}))
+        threads = [
+            threading.Thread(target=job, args=arguments, kwargs=keywords, daemon=True)
+            for job, arguments, keywords in jobs
+        ]
+        for thread in threads:
+            thread.start()
+        yield
+        stopping.set()
+        for thread in threads:
+            thread.join(120)
+            assert not thread.is_alive(), "the gateway never recovered"
+
+    def _life(self, mode):
+        """One process. Returns whether kill -9 ended it."""
+        subject, chance = self._subject, self._random
+        ending = chance.choices(["kill -9", "kill -9 while starting", "SIGTERM"], [8, 1, 1])[0]
+        if ending == "kill -9 while starting":
+            subject.launch(mode, size_mib=_SMALL_MIB)
+            time.sleep(subject.start_seconds * chance.uniform(0.4, 1))
+        else:
+            subject.start(mode, size_mib=_SMALL_MIB, workers=int(chance.random() < 0.05))
+            self._change_moods()
+            faults = [self._change_moods, self._jump, self._fill_disk, self._retry, self._discard]
+            for fault in chance.choices(faults, k=chance.randint(0, 3)):
+                time.sleep(chance.uniform(0, 0.3))
+                fault()
+                self._status()
+            time.sleep(chance.uniform(0, 0.5))
+            if chance.random() < 0.1:
+                self._fill_disk(until_the_end=True)
+        log = subject.stop(signal.SIGTERM if ending == "SIGTERM" else signal.SIGKILL)
+        self._account.count(f"machine: {ending}")
+        self._account.expect("CORRUPT" not in log, "a crash is never taken for corruption")
+        self._account.expect(" failed: " not in log.replace("upstream failed", ""), "no bug shows")
+        if chance.random() < 0.2:
+            self._damage()
+        return ending != "SIGTERM"
+
+    def _change_moods(self):
+        for upstream in self._upstreams.values():
+            upstream.mood = self._random.choices(list(MOODS), [3, 3, 3, 1, 1])[0]
+
+    def _jump(self):
+        self._account.count("machine: clock jump")
+        self._subject.set_clock(days=self._random.choice([-30, -0.01, 0, 0.01, 30]))
+
+    def _fill_disk(self, until_the_end=False):
+        self._account.count("machine: full disk")
+        self._subject.limit_files(self._random.choice([1 << 16, 1 << 20, 1 << 22]))
+        time.sleep(self._random.uniform(0.1, 0.4))
+        if not until_the_end:
+            self._subject.limit_files(None)
+
+    def _retry(self):
+        self._account.count("person: retry")
+        with self._subject.desk() as desk:
+            desk.retry(former_endpoints=False)
+
+    def _discard(self):
+        silent = {session.name for session in self._silent_sessions()}
+        with self._subject.desk() as desk:
+            if keys := [it.key for it in desk.sessions() if it.session_id in silent]:
+                self._account.count("person: discard")
+                self._account.discarded += desk.discard(keys[0])
+
+    def _damage(self):
+        """Change a byte of a held record, as a failing disk would."""
+        path = self._subject.directory / "spool.db"
+        stored = path.read_bytes() if path.exists() else b""
+        for session in self._silent_sessions()[-3:]:
+            if (at := stored.find(f"[record {session.number} ".encode())) > 0:
+                self._account.count("machine: damaged record")
+                session.damaged = True
+                path.write_bytes(stored[:at] + b"{" + stored[at + 1 :])
+                return
+
+    def _silent_sessions(self):
+        return [it for it in self._account.sessions if it.ended and not (it.consents or it.in_full)]
