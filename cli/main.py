@@ -1,5 +1,6 @@
 """The `seamgate` command. Each subcommand is a module, imported only when it is called."""
 
+import io
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -58,6 +59,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="seamgate")
     except SetupError as error:

@@ -9,9 +9,9 @@ from operator import attrgetter, lt
 
 from msgspec import msgpack
 
-from seamgate.otlp.batch import Batch, Identity, Position, Role, Session
+from seamgate.otlp.batch import Batch, Identity, Position, Record, Role, Session
 from seamgate.processors.gate.config import Mode
-from seamgate.processors.gate.history import History, Repeat, Window
+from seamgate.processors.gate.history import History, Repeat, Window, repeats_among
 from seamgate.processors.gate.policy import Gate, stretches
 from seamgate.service.packing import Packing
 from seamgate.spool import outbox, parcels, releases, sessions
@@ -64,15 +64,15 @@ class Admission:
             else:
                 self.packing.store(indexes, State.QUEUED)
         consenting = {
-            self._admit_session(session, ledgers[session], shutdowns[session])
+            self._admit_session(batch, session, ledgers[session], shutdowns[session])
             for session in dict.fromkeys([*ledgers, *shutdowns])
         }
         return {session for session in consenting if session is not None}
 
     def _admit_session(
-        self, session: Session, ledger: dict[int, Identity], shutdowns: list[int]
+        self, batch: Batch, session: Session, ledger: dict[int, Identity], shutdowns: list[int]
     ) -> int | None:
-        row = self._row(session)
+        row = self._row(session, batch.records[next(iter(ledger))] if ledger else None)
         history, floored = history_of(row), self.gate.is_floored(versioned=row.versioned)
         if shutdowns:
             history.note_shutdowns(shutdowns, sessions.positions(self.db, row.id))
@@ -81,19 +81,22 @@ class Admission:
             fresh = self._note(row.id, history, stretch) if row.has_seqs else stretch
             added += len(fresh) * row.has_seqs
             self._store(row.id, history, fresh, floored)
-            consents = [each.at for each in fresh.values() if each.role is Role.CONSENT]
-            for consent in sorted(consents):
+            for consent in sorted(_with_role(fresh, Role.CONSENT)):
                 self._consent(row.id, history, history.window(consent, floored=floored))
                 consented = True
         sessions.update(self.db, row.id, msgpack.encode(history), added, self.now)
         return row.id if consented else None
 
-    def _row(self, session: Session) -> sessions.Row:
+    def _row(self, session: Session, first: Record | None) -> sessions.Row:
         key = hmac.digest(self.key, msgpack.encode((self.gate.profile.name, session)), "sha256")
-        return sessions.find(self.db, key) or sessions.create(
+        if row := sessions.find(self.db, key):
+            return row
+        # An id that still stands in a redacted record has nothing to redact.
+        harmless = first and not first.withheld and session.id.encode() in first.data
+        return sessions.create(
             self.db,
             key,
-            self.label(session.id)[:_LONGEST_LABEL],
+            (session.id if harmless else self.label(session.id))[:_LONGEST_LABEL],
             has_seqs=self.gate.profile.seq is not None,
             versioned=session.format_version is not None,
         )
@@ -106,26 +109,16 @@ class Admission:
         seqs = [] if history.highest is None else [history.highest]
         seqs += map(attrgetter("seq"), positions)
         repeats: list[Repeat] = []
-        if all(map(lt, seqs, seqs[1:])):
-            sessions.remember(self.db, session, positions)
-        else:
-            fresh = {n: it for n, it in stretch.items() if self._is_new(session, it.at, repeats)}
+        if not all(map(lt, seqs, seqs[1:])):
+            known = sessions.twins(self.db, session, positions)
+            first = {identity.at: index for index, identity in reversed(stretch.items())}
+            fresh = {n: it for n, it in stretch.items() if first[it.at] == n and it.at not in known}
             self.packing.drop([index for index in stretch if index not in fresh], "duplicate")
             stretch, positions = fresh, [identity.at for identity in fresh.values()]
-        markers = [each.at for each in stretch.values() if each.role is Role.RUN_START]
-        history.note(positions, markers, repeats)
+            repeats = repeats_among(set(positions), known)
+        sessions.remember(self.db, session, positions)
+        history.note(positions, _with_role(stretch, Role.RUN_START), repeats)
         return stretch
-
-    def _is_new(self, session: int, at: Position, repeats: list[Repeat]) -> bool:
-        before, after = sessions.twins(self.db, session, at)
-        if before == at.time:
-            return False
-        if before is not None:
-            repeats.append((Position(at.seq, before), at))
-        if after is not None:
-            repeats.append((at, Position(at.seq, after)))
-        sessions.remember(self.db, session, [at])
-        return True
 
     def _store(
         self, session: int, history: History, fresh: dict[int, Identity], floored: bool
@@ -147,3 +140,7 @@ class Admission:
             return
         history.open(window)
         releases.begin(self.db, release_of(session, window, parcels.newest(self.db)))
+
+
+def _with_role(ledger: dict[int, Identity], role: Role) -> list[Position]:
+    return [identity.at for identity in ledger.values() if identity.role is role]

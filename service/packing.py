@@ -105,9 +105,10 @@ class Packing:
 
 def findings(records: Sequence[Record]) -> dict[str, int]:
     total: dict[str, int] = {}
-    for found in filter(None, map(attrgetter("findings"), records)):
+    for found, alike in groupby(filter(None, map(attrgetter("findings"), records))):
+        times = len(list(alike))
         for rule, count in found.items():
-            total[rule] = total.get(rule, 0) + count
+            total[rule] = total.get(rule, 0) + count * times
     return total
 
 

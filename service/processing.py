@@ -41,7 +41,7 @@ class Processing:
 
     def refresh(self, batch: Batch, pipeline: str, rules: str, exporter: str) -> str:
         """Redact stored records again if the rules have changed. Returns today's fingerprint."""
-        chain = self.chains.get(pipeline) or self._successor(batch.signal, exporter)
+        chain = self._chain_for(pipeline, batch.signal, exporter)
         if chain.fingerprint != rules:
             identify(batch, self._profile, "")
             chain.redact(batch)
@@ -53,7 +53,10 @@ class Processing:
                 chain.learn(new)
             self.learned |= new
 
-    def _successor(self, signal: Signal, exporter: str) -> Chain:
-        """The chain nearest to that of a pipeline which is gone."""
-        nearest = max(self._pipelines, key=lambda p: (exporter in p.exporters, p.signal is signal))
+    def _chain_for(self, pipeline: str, signal: Signal, exporter: str) -> Chain:
+        """The pipeline's, unless it is gone or another one now feeds the exporter."""
+        nearest = max(
+            self._pipelines,
+            key=lambda it: (exporter in it.exporters, it.signal is signal, it.name == pipeline),
+        )
         return self.chains[nearest.name]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from seamgate.otlp.batch import Position
 from seamgate.spool.database import Db
@@ -20,6 +20,9 @@ class Row(Struct):
     history: bytes | None
 
 
+# Positions go in and out as one JSON value. SQLite lets go of the GIL for each row, and beside a
+# busy thread each row would wait to have it back.
+_GIVEN = "SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?2)"
 _ROW = "SELECT id, label, has_seqs, versioned, history FROM sessions"
 
 
@@ -47,19 +50,23 @@ def update(db: Db, session: int, history: bytes, added: int, now: float) -> None
 
 
 def remember(db: Db, session: int, positions: list[Position]) -> None:
-    rows = [(session, at.seq, at.time) for at in positions]
-    db.executemany("INSERT INTO identities VALUES (?, ?, ?)", rows)
+    query = f"INSERT INTO identities SELECT ?1, * FROM ({_GIVEN})"
+    db.execute(query, (session, json.encode(positions).decode()))
 
 
-def twins(db: Db, session: int, at: Position) -> tuple[int | None, int | None]:
-    """The nearest times with the same seq: at or before this one, and after it."""
-    found: tuple[int | None, int | None] = db.execute(
-        """SELECT (SELECT max(time) FROM identities WHERE session = ?1 AND seq = ?2 AND time <= ?3),
-                  (SELECT min(time) FROM identities WHERE session = ?1 AND seq = ?2 AND time > ?3)
-        """,
-        (session, at.seq, at.time),
+def twins(db: Db, session: int, positions: list[Position]) -> set[Position]:
+    """For each position, the nearest known ones with its seq: at or before its time, and after."""
+    same_seq = "FROM identities WHERE session = ?1 AND seq = given.seq"
+    (found,) = db.execute(
+        f"""WITH given (seq, time) AS ({_GIVEN}), nearest (seq, time) AS (
+                SELECT seq, (SELECT max(time) {same_seq} AND time <= given.time) FROM given
+                UNION ALL
+                SELECT seq, (SELECT min(time) {same_seq} AND time > given.time) FROM given
+            )
+            SELECT json_group_array(json_array(seq, time)) FROM nearest WHERE time NOT NULL""",
+        (session, json.encode(positions).decode()),
     ).fetchone()
-    return found
+    return json.decode(found, type=set[Position])
 
 
 def positions(db: Db, session: int) -> Iterator[Position]:

@@ -6,6 +6,7 @@ given in, so its window starts at that run's boundary: the floor.
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import pairwise
 from operator import attrgetter
 
 from msgspec import Struct
@@ -50,6 +51,11 @@ class Shutdown(Struct, array_like=True):
 
 Repeat = tuple[Position, Position]
 """Two records with one seq, the earlier in time first."""
+
+
+def repeats_among(new: set[Position], known: set[Position]) -> list[Repeat]:
+    neighbours = pairwise(sorted(new | known))
+    return [(a, b) for a, b in neighbours if a.seq == b.seq and (a in new or b in new)]
 
 
 class History(Struct, array_like=True):
