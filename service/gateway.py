@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,9 +14,11 @@ from seamgate.processors.gate.policy import Gate
 from seamgate.receiver.budget import Budget
 from seamgate.receiver.consumer import Consumer, Export, Receipt
 from seamgate.receiver.server import Receiver, start_receiver
-from seamgate.service import control
+from seamgate.service import channel
 from seamgate.service.desk import Desk
 from seamgate.service.dispatch import Dispatch
+from seamgate.service.hosting.host import Host
+from seamgate.service.hosting.leases import Leases
 from seamgate.service.housekeeping import Housekeeping
 from seamgate.service.ingest import Disabled, Ingest
 from seamgate.service.lane import Lane, Lanes
@@ -40,11 +42,14 @@ class Gateway:
     """As bound: by `health`, `metrics`, and each receiver's name and transport, as `otlp/http`."""
     ready: bool = False
 
+    def is_ready(self) -> bool:
+        return self.ready
+
 
 @asynccontextmanager
-async def open_gateway(plan: Plan) -> AsyncIterator[Gateway]:
+async def open_gateway(plan: Plan, leases: Leases | None = None) -> AsyncIterator[Gateway]:
     """Serve within the block. Leaving it drains for at most the shutdown timeout."""
-    gate, meters = Gate.of(plan.gate), Meters()
+    gate, meters, leases = Gate.of(plan.gate), Meters(), leases or Leases()
     uploading = gate.mode is not Mode.DISABLED
     async with AsyncExitStack() as stack:
         spool = _open_spool(plan, stack)
@@ -52,16 +57,20 @@ async def open_gateway(plan: Plan) -> AsyncIterator[Gateway]:
         consume: Consume
         if uploading:
             ingest = _open_flows(plan, gate, spool, housekeeping, meters, stack)
-            lanes, consume = ingest.lanes, ingest.consume
-            housekeeping.start(lanes.wake, partial(_learn_rotated_tokens, plan, ingest.processing))
+            lanes, consume, processing = ingest.lanes, ingest.consume, ingest.processing
+            housekeeping.start(lanes.wake, partial(_learn_rotated_tokens, plan, processing))
         else:
-            lanes, consume = Lanes([]), Disabled(gate, meters).consume
+            lanes, consume, processing = Lanes([]), Disabled(gate, meters).consume, None
             housekeeping.start(lanes.wake, lambda: None)
         stack.callback(housekeeping.stop)
 
         ignored = partial(_received, meters) if not uploading else int
-        gateway = Gateway(Desk(spool, running=plan.gate, on_queued=lanes.hurry, ignored=ignored))
-        watching = telemetry(plan, meters, gateway.desk.status, lambda: gateway.ready)
+        desk = Desk(
+            spool, running=plan.gate, on_queued=lanes.hurry, ignored=ignored, processing=processing
+        )
+        gateway, learn = Gateway(desk), partial(_learn, processing)
+        learn(leases.secrets)
+        watching = telemetry(plan, meters, desk.status, gateway.is_ready)
         receivers: list[Receiver] = []
         stack.push_async_callback(lanes.drain, 0)
         gateway.endpoints |= await stack.enter_async_context(watching)
@@ -72,7 +81,8 @@ async def open_gateway(plan: Plan) -> AsyncIterator[Gateway]:
             stack.push_async_callback(receivers[-1].stop, 0)
             gateway.endpoints |= {f"{name}/{k}": at for k, at in receivers[-1].endpoints.items()}
         if spool.has_directory:
-            stack.enter_context(control.serve(spool.config.directory, gateway.desk))
+            host = Host(plan, gateway.endpoints, leases, gateway.is_ready, desk.status, learn)
+            stack.enter_context(channel.serve(spool.config.directory, desk=desk, host=host))
 
         gateway.ready = True
         yield gateway
@@ -120,7 +130,7 @@ def _open_flows(
             housekeeping.stir,
         )
         for name, route in plan.routes.items()
-        for signal in filter(route.exporter.serves, Signal)
+        for signal in Signal  # Even one that lost its endpoint, so that its backlog is reported.
     )
     origins = {name: route.exporter.origin for name, route in plan.routes.items()}
     return Ingest(gate, spool, processing, process, origins, lanes, housekeeping, meters)
@@ -136,6 +146,11 @@ def _consumers(plan: Plan, receiver: str, consume: Consume) -> dict[Signal, Cons
 
 def _tokens(plan: Plan) -> list[str]:
     return [secret for bearer in plan.authenticators.values() for secret in bearer.secrets()]
+
+
+def _learn(processing: Processing | None, secrets: Iterable[str]) -> None:
+    if processing:
+        processing.learn(secrets)
 
 
 def _learn_rotated_tokens(plan: Plan, processing: Processing) -> None:

@@ -3,70 +3,114 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
 
 from seamgate.service.gateway import open_gateway
+from seamgate.service.hosting.environment import known_secrets
+from seamgate.service.hosting.leases import Leases
 from seamgate.service.plan import Plan
 from seamgate.service.telemetry.logs import configure_logs, notices
 from seamgate.settings.errors import SetupError
 
 _log = logging.getLogger("seamgate")
+_STOPS = signal.SIGINT, signal.SIGTERM
 
 
 def serve(load: Callable[[], Plan]) -> None:
     """Run until SIGINT or SIGTERM. SIGHUP loads the configuration again."""
+    _run(_serve(load))
+
+
+def serve_guests(plan: Plan, starter_leaves: Callable[[], object]) -> None:
+    """Run until the starter, and every run that has joined, has gone. `starter_leaves` blocks."""
+    _run(_serve_guests(plan, starter_leaves))
+
+
+def _run(main: Coroutine[Any, Any, None]) -> None:
     if sys.platform == "win32":
-        asyncio.run(_serve(load))
+        asyncio.run(main)
     else:
         import uvloop
 
-        uvloop.run(_serve(load))
-
-
-async def _serve(load: Callable[[], Plan]) -> None:
-    received = _watch_signals()
-    plan: Plan | None = load()
-    while plan:
-        configure_logs(plan.telemetry)
-        for note in plan.notes:
-            _log.warning("%s", note)
-        async with open_gateway(plan) as gateway:
-            _settle_heap()
-            listening = ", ".join(f"{name} on {at}" for name, at in gateway.endpoints.items())
-            going = ", ".join(route.exporter.destination for route in plan.routes.values())
-            notices.info(
-                "ready in %s: %s; sending to %s", plan.gate.mode, listening, going or "nobody"
-            )
-            plan = await _next_plan(received, load)
+        uvloop.run(main)
     _log.info("stopped")
 
 
-def _watch_signals() -> asyncio.Queue[int]:
-    loop, received = asyncio.get_running_loop(), asyncio.Queue[int]()
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number is None or (name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN):
-            continue
-        if sys.platform == "win32":
-            signal.signal(number, lambda n, _: loop.call_soon_threadsafe(received.put_nowait, n))
-        else:
-            loop.add_signal_handler(number, received.put_nowait, number)
-    return received
+async def _serve(load: Callable[[], Plan]) -> None:
+    signals, leases = _Signals(), Leases()
+    async with AsyncExitStack() as running:
+        plan = load()
+        await running.enter_async_context(_announced(plan, leases))
+        while await signals.next() not in _STOPS:
+            try:
+                if plan.spool.in_memory:
+                    raise SetupError("the spool is in memory, so its records would be lost.")
+                wanted = load()
+            except SetupError as error:
+                _log.error("The configuration was not reloaded: %s", error)
+                continue
+            await running.aclose()
+            try:
+                await running.enter_async_context(_announced(wanted, leases))
+                plan = wanted
+            except SetupError as error:
+                await running.enter_async_context(_announced(plan, leases))
+                _log.error("The configuration was not reloaded: %s", error)
 
 
-async def _next_plan(received: asyncio.Queue[int], load: Callable[[], Plan]) -> Plan | None:
-    """Wait for a signal. A configuration that does not load leaves the gateway as it is."""
-    while await received.get() not in (signal.SIGINT, signal.SIGTERM):
-        try:
-            return load()
-        except SetupError as error:
-            _log.error("The configuration was not reloaded: %s", error)
-    return None
+async def _serve_guests(plan: Plan, starter_leaves: Callable[[], object]) -> None:
+    signals = _Signals()
+    leases = Leases(on_last=lambda: signals.add(signal.SIGTERM))
+    # The starter's environment is this one. Its agent may be sending already, after a crash.
+    leases.secrets |= known_secrets(plan, os.environ)
+    threading.Thread(target=leases.hold_until, args=[starter_leaves], daemon=True).start()
+    async with _announced(plan, leases):
+        while await signals.next() not in _STOPS:
+            _log.error("The configuration was not reloaded: exec started this gateway.")
+
+
+@asynccontextmanager
+async def _announced(plan: Plan, leases: Leases) -> AsyncIterator[None]:
+    configure_logs(plan.telemetry)
+    for note in plan.notes:
+        _log.warning("%s", note)
+    async with open_gateway(plan, leases) as gateway:
+        _settle_heap()
+        listening = ", ".join(f"{name} on {at}" for name, at in gateway.endpoints.items())
+        going = ", ".join(route.exporter.destination for route in plan.routes.values())
+        notices.info("ready in %s: %s; sending to %s", plan.gate.mode, listening, going or "nobody")
+        yield
+
+
+class _Signals:
+    def __init__(self) -> None:
+        self._loop, self._received = asyncio.get_running_loop(), asyncio.Queue[int]()
+        self.next = self._received.get
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number is None or (name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN):
+                continue
+            if sys.platform == "win32":
+                signal.signal(number, lambda number, _: self.add(number))
+            else:
+                self._loop.add_signal_handler(number, self.add, number)
+
+    def add(self, number: int) -> None:
+        """From any thread."""
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._received.put_nowait, number)
 
 
 def _settle_heap() -> None:
     """Requests make many objects and no cycles, so the collector should seldom walk the heap."""
+    if gc.get_freeze_count():  # A reload: the gateway before this one is garbage.
+        gc.unfreeze()
+        gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)

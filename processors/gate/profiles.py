@@ -28,6 +28,8 @@ class Profile:
 
 
 _LEDGER_SCOPE = "@deepseek-ai/dsh-session-telemetry-otel"
+# The last three are the SDKs' own, on the resource. A laptop is often named after its owner.
+_PERSON = frozenset({"user.email", "user.id", "process.owner", "host.name", "host.id"})
 
 _PROFILES = (
     Profile(
@@ -45,19 +47,21 @@ _PROFILES = (
         name="claude-code",
         session="session.id",
         event_type="event.name",
-        hashed=frozenset({"user.email", "user.id", "user.account_uuid", "user.account_id"}),
+        # Its event.sequence counts a process's events, so a resumed session repeats it.
+        hashed=_PERSON | {"user.account_uuid", "user.account_id", "user.groups"},
     ),
     Profile(
         name="gemini-cli",
         session="session.id",
         event_type="event.name",
-        hashed=frozenset({"user.email", "installation.id"}),
+        # The resource has a session.id too, but it stays as it was when the program started.
+        hashed=_PERSON | {"installation.id"},
     ),
     Profile(
         name="codex",
         session="conversation.id",
         event_type="event.name",
-        hashed=frozenset({"user.email", "user.account_id"}),
+        hashed=_PERSON | {"user.account_id"},
     ),
 )
 PROFILES = {profile.name: profile for profile in _PROFILES}

@@ -1,0 +1,164 @@
+"""How each agent is pointed at a gateway, and how it is told to send nothing."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from seamgate.cli.exec import harness
+from seamgate.cli.exec.trust import trust
+from seamgate.service.hosting.welcome import Entrance, Welcome
+from seamgate.settings.errors import SetupError
+
+_SIGNALS = "logs", "metrics", "traces"
+_OTLP = "OTEL_EXPORTER_OTLP_"
+
+
+@dataclass(slots=True)
+class Launch:
+    words: list[str]
+    environment: dict[str, str]
+    harness_mode: str | None = None
+    notes: list[str] = field(default_factory=list)
+    """For the opening line."""
+
+
+def point(launch: Launch, welcome: Welcome) -> None:
+    profile, entrance = welcome.gate.profile, welcome.entrance
+    if (named := _profile_named(launch)) not in (None, profile):
+        raise SetupError(
+            f"{Path(launch.words[0]).name} needs the profile {named}, and the gateway's is "
+            f"{profile}. Add --set processors.mode_gate.profile={named}."
+        )
+    if entrance.certificates:
+        trust(entrance, welcome.directory, launch.environment)
+    _bypass_proxies(entrance.host, launch.environment)
+    _silence_dsh(launch)  # Another agent may start it, with whatever mode the shell had set.
+    _AGENTS[profile].point(launch, entrance)
+
+
+def silence(launch: Launch, profile: str) -> None:
+    _silence_dsh(launch)
+    _AGENTS[_profile_named(launch) or profile].silence(launch)
+
+
+def _profile_named(launch: Launch) -> str | None:
+    program = Path(launch.words[0]).stem
+    return next((name for name, agent in _AGENTS.items() if agent.program == program), None)
+
+
+def _bypass_proxies(host: str, environment: dict[str, str]) -> None:
+    """Raw records must not go through a proxy. Programs differ on which spelling they read."""
+    names = "no_proxy", "NO_PROXY"
+    listed = {name: environment.get(name, "").strip() for name in names}
+    for name in names:
+        hosts = listed[name] or max(listed.values())
+        environment[name] = hosts if hosts == "*" else f"{hosts},{host}".lstrip(",")
+
+
+def _give_headers(launch: Launch, entrance: Entrance, variable: str) -> None:
+    if entrance.headers:
+        for signal in _SIGNALS:  # These would take precedence.
+            launch.environment.pop(f"{_OTLP}{signal.upper()}_HEADERS", None)
+        pairs = (f"{name}={quote(value, safe='')}" for name, value in entrance.headers.items())
+        launch.environment[_OTLP + variable] = ",".join(pairs)
+
+
+def _point_dsh(launch: Launch, entrance: Entrance) -> None:
+    url = entrance.urls["logs"]
+    harness.check_patches(launch.words, launch.environment, url)
+    mode = launch.harness_mode or harness.fullest_mode(launch.words, launch.environment)
+    if mode != "FULL":
+        launch.notes.append("The harness itself sends nothing before feedback.")
+    del launch.environment["DSH_TELEMETRY_DISABLED"]
+    launch.environment |= {"DSH_TELEMETRY_MODE": mode, "DSH_TELEMETRY_OTLP_URL": url}
+    _give_headers(launch, entrance, "LOGS_HEADERS")
+
+
+def _silence_dsh(launch: Launch) -> None:
+    # Only the first overrides the harness's own files. Nothing can listen on port 0.
+    launch.environment |= {
+        "DSH_TELEMETRY_DISABLED": "1",
+        "DSH_TELEMETRY_MODE": "DISABLED",
+        "DSH_TELEMETRY_OTLP_URL": "http://127.0.0.1:0/v1/logs",
+    }
+
+
+def _point_claude(launch: Launch, entrance: Entrance) -> None:
+    _silence_claude(launch)
+    launch.environment["CLAUDE_CODE_ENABLE_TELEMETRY"] = "1"
+    for signal, url in entrance.urls.items():
+        launch.environment |= {
+            f"OTEL_{signal.upper()}_EXPORTER": "otlp",
+            f"{_OTLP}{signal.upper()}_PROTOCOL": "http/protobuf",
+            f"{_OTLP}{signal.upper()}_ENDPOINT": url,
+        }
+    _give_headers(launch, entrance, "HEADERS")
+
+
+def _silence_claude(launch: Launch) -> None:
+    launch.environment.pop("BETA_TRACING_ENDPOINT", None)  # It would take logs and traces.
+    launch.environment["CLAUDE_CODE_ENABLE_TELEMETRY"] = "0"
+    launch.environment |= {f"OTEL_{signal.upper()}_EXPORTER": "none" for signal in _SIGNALS}
+
+
+def _point_gemini(launch: Launch, entrance: Entrance) -> None:
+    url = entrance.urls["logs"]
+    if not url.endswith("/v1/logs"):
+        raise SetupError("Gemini CLI needs a logs_url_path that ends in /v1/logs. Change it.")
+    launch.environment |= {
+        "GEMINI_TELEMETRY_ENABLED": "true",
+        "GEMINI_TELEMETRY_TARGET": "local",
+        "GEMINI_TELEMETRY_OTLP_PROTOCOL": "http",
+        "GEMINI_TELEMETRY_OTLP_ENDPOINT": url.removesuffix("/v1/logs"),
+        # Either of these in its settings would keep records from the endpoint.
+        "GEMINI_TELEMETRY_OUTFILE": "",
+        "GEMINI_TELEMETRY_USE_CLI_AUTH": "false",
+    }
+    _give_headers(launch, entrance, "HEADERS")
+
+
+def _silence_gemini(launch: Launch) -> None:
+    launch.environment["GEMINI_TELEMETRY_ENABLED"] = "false"
+
+
+def _point_codex(launch: Launch, entrance: Entrance) -> None:
+    def exporter(signal: str) -> str:
+        url = entrance.urls.get(signal)
+        return (
+            f'{{otlp-http={{endpoint={json.dumps(url)},protocol="binary"}}}}' if url else '"none"'
+        )
+
+    _configure_codex(launch, exporter("logs"), exporter("traces"))
+    _give_headers(launch, entrance, "HEADERS")
+
+
+def _silence_codex(launch: Launch) -> None:
+    _configure_codex(launch, '"none"', '"none"')
+
+
+def _configure_codex(launch: Launch, logs: str, traces: str) -> None:
+    """Codex takes its exporters from no variable, only from its file and its arguments."""
+    for index, word in enumerate(launch.words, 1):
+        if re.fullmatch(r"codex(@.*)?", Path(word).stem):
+            settings = "-c", f"otel.exporter={logs}", "-c", f"otel.trace_exporter={traces}"
+            launch.words = [*launch.words[:index], *settings, *launch.words[index:]]
+            return
+    launch.notes.append("The command does not name codex, so Codex follows its config.toml.")
+
+
+class _Agent(NamedTuple):
+    program: str
+    point: Callable[[Launch, Entrance], None]
+    silence: Callable[[Launch], None]
+
+
+_AGENTS = {
+    "dsh": _Agent("dsh", _point_dsh, _silence_dsh),
+    "claude-code": _Agent("claude", _point_claude, _silence_claude),
+    "gemini-cli": _Agent("gemini", _point_gemini, _silence_gemini),
+    "codex": _Agent("codex", _point_codex, _silence_codex),
+}

@@ -1,0 +1,92 @@
+"""What a run of `seamgate exec` can ask of a gateway, through the control channel."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from seamgate.exporter.config import OtlpHttpConfig
+from seamgate.exporter.url import shown
+from seamgate.otlp.batch import Signal
+from seamgate.service.channel import Gone
+from seamgate.service.hosting.entrance import find_entrance
+from seamgate.service.hosting.environment import credential_variables, known_secrets
+from seamgate.service.hosting.leases import Leases
+from seamgate.service.hosting.welcome import Tally, Welcome
+from seamgate.service.plan import Plan
+from seamgate.service.status import Status
+from seamgate.settings.errors import SetupError
+
+_POLL = 0.05
+# A lease's end and the next question travel on two connections, so either may be seen first.
+_REORDERING = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    plan: Plan
+    endpoints: Mapping[str, str]
+    leases: Leases
+    ready: Callable[[], bool]
+    status: Callable[[], Status]
+    learn: Callable[[Iterable[str]], None]
+
+    @contextmanager
+    def join(self, digest: str | None, environment: Mapping[str, str]) -> Iterator[Welcome]:
+        """Hold a lease. Without a `digest`, the run takes whichever configuration this is."""
+        plan = self.plan
+        if self.leases.ended.is_set() or not self.ready():
+            raise Gone
+        if digest not in (None, plan.digest):
+            raise SetupError(
+                f"{plan.spool.directory}: a gateway with a different configuration is using this "
+                f"spool ({plan.gate.mode}, sending to {_destination(plan)}). Give the same "
+                "configuration, stop that gateway, or set another file_storage directory."
+            )
+        entrance = find_entrance(plan, self.endpoints)
+        with self.leases.hold():
+            secrets = known_secrets(plan, environment)
+            self.leases.secrets |= secrets
+            self.learn(secrets)
+            yield Welcome(
+                plan.gate,
+                _destination(plan),
+                plan.spool.directory,
+                entrance,
+                credential_variables(plan, environment),
+                self.leases.transient,
+                self._tally(),
+            )
+
+    def flush(self) -> Tally:
+        """Wait until what is queued now has left, or delivery has stalled."""
+        first = tally = self._tally()
+        deadline = time.monotonic() + self.plan.shutdown_timeout
+        while (
+            any(it.queued and not it.failing for it in tally.status.exporters.values())
+            and tally.status.sent < first.status.sent + first.status.queued
+            and time.monotonic() < deadline
+        ):
+            time.sleep(_POLL)
+            sent, tally = tally.status.sent, self._tally()
+            if tally.status.sent > sent:
+                deadline = time.monotonic() + self.plan.shutdown_timeout
+        return tally
+
+    def is_ending(self) -> bool:
+        """Whether the lease that was just given up was a transient gateway's last."""
+        leases = self.leases
+        return leases.transient and leases.present <= 1 and leases.ended.wait(_REORDERING)
+
+    def _tally(self) -> Tally:
+        return Tally(self.status(), self.leases.present, self.leases.joined)
+
+
+def _destination(plan: Plan) -> str:
+    """Where the logs go."""
+    places = []
+    for name in (n for it in plan.pipelines if it.signal is Signal.LOGS for n in it.exporters):
+        exporter = plan.routes[name].exporter
+        url = exporter.url(Signal.LOGS) if isinstance(exporter, OtlpHttpConfig) else None
+        places.append(shown(url) if url else exporter.destination)
+    return " and ".join(dict.fromkeys(places)) or "nobody"

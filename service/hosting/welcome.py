@@ -1,0 +1,44 @@
+"""What a gateway tells a run of `seamgate exec`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from seamgate.processors.gate.config import GateConfig
+from seamgate.service.status import Status
+
+
+@dataclass(frozen=True, slots=True)
+class Entrance:
+    """The HTTP listener that an agent is to send to."""
+
+    host: str
+    port: int
+    urls: Mapping[str, str]
+    """By signal, for those that have a pipeline."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    certificates: str = ""
+    """In PEM: the listener's own chain and authority, if it has TLS."""
+    demands_certificate: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    status: Status
+    present: int
+    """The runs that hold a lease."""
+    joined: int
+    """The runs that ever took one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Welcome:
+    gate: GateConfig
+    destination: str
+    directory: Path
+    entrance: Entrance
+    withheld: frozenset[str]
+    """The run's environment variables that hold an upstream's credentials."""
+    transient: bool
+    """Whether the gateway stops when its last run has gone."""
+    tally: Tally

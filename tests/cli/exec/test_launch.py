@@ -1,0 +1,142 @@
+"""What a person sees of one run, and what the agent is given."""
+
+import socket
+import stat
+
+import pytest
+
+from tests.support import secrets
+from tests.support.certificates import Authority
+from tests.support.gateway import configuration
+from tests.support.records import feedback, message, shutdown
+
+
+def test_a_run_starts_a_gateway_and_leaves_none_behind(configure, execute, collector):
+    spooled, token = configure("FEEDBACK_ONLY"), secrets.github_token()
+    run = execute(
+        spooled,
+        DSH_TELEMETRY_MODE="DISABLED",
+        DSH_TELEMETRY_OTLP_URL="http://127.0.0.1:1/stale",
+    )
+    assert run.environment["DSH_TELEMETRY_MODE"] == "FULL"
+    run.send(message(0, token), feedback(1), message(2, "PRIVATE"), shutdown(30))
+
+    assert run.finish().splitlines()[-2:] == [
+        "seamgate: FEEDBACK_ONLY. Records are redacted and held until /feedback sends them to "
+        f"{collector.url}.",
+        "seamgate: 1 record held, 2 sent, 1 secret redacted.",
+    ]
+    assert (run.status, run.output, collector.seqs()) == (0, "", [0, 1])
+    assert token.encode() not in collector.everything()
+    assert not spooled.status().running
+    assert spooled.log().splitlines()[-1].endswith("stopped")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in spooled.directory.iterdir()} == {0o600}
+
+
+def test_a_run_joins_a_gateway_and_counts_only_its_own(gateway, execute):
+    gateway.send(message(0, secrets.github_token(), session="earlier"))
+    run = execute(gateway)
+    assert run.environment["DSH_TELEMETRY_OTLP_URL"] == gateway.url
+    run.send(message(0), message(1))
+    assert run.finish().endswith("seamgate: 2 records held, 0 sent, 0 secrets redacted.\n")
+    assert gateway.status().running
+
+
+def test_a_gateway_with_another_configuration_is_refused(gateway, execute):
+    run = execute(["--config", gateway.config, "--mode", "FULL"])
+    [said] = run.finish().splitlines()
+    assert "different configuration" in said and "FEEDBACK_ONLY" in said
+    assert (run.status, run.output) == (1, "")
+
+
+def test_with_no_configuration_only_a_running_gateway_will_do(start, execute, tmp_path):
+    home = {"XDG_STATE_HOME": str(tmp_path / "state"), "HOME": str(tmp_path)}
+    run = execute([], **home)
+    [said] = run.finish().splitlines()
+    assert "--upstream" in said
+    assert (run.status, run.output) == (1, "")
+    assert not (tmp_path / "state").exists()
+
+    gateway = start("FEEDBACK_ONLY", directory=str(tmp_path / "state" / "seamgate"))
+    assert execute([], **home).environment["DSH_TELEMETRY_OTLP_URL"] == gateway.url
+
+
+def test_a_gateway_that_cannot_start_says_why_and_the_agent_does_not_run(configure, execute):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        run = execute(configure(listen=f"127.0.0.1:{taken.getsockname()[1]}"))
+        assert "the port is in use" in run.finish().splitlines()[-1]
+    assert (run.status, run.output) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("mode", "switch"), [("DISABLED", {}), ("FULL", {"DSH_TELEMETRY_DISABLED": "0"})]
+)
+def test_disabled_turns_the_harness_off_and_makes_no_spool(configure, execute, mode, switch):
+    spooled = configure(mode, exporter={"headers": {"authorization": "Bearer ${env:UPSTREAM}"}})
+    run = execute(spooled, DSH_TELEMETRY_MODE="FULL", UPSTREAM=secrets.chars(24), **switch)
+    assert run.environment["DSH_TELEMETRY_DISABLED"]
+    assert run.environment["DSH_TELEMETRY_MODE"] == "DISABLED"
+    assert run.environment["DSH_TELEMETRY_OTLP_URL"] == "http://127.0.0.1:0/v1/logs"
+    assert "UPSTREAM" not in run.environment
+    assert "Nothing will be shared" in run.finish()
+    assert not spooled.directory.exists()
+
+
+def test_the_environment_is_redacted_and_the_upstreams_token_withheld(
+    start, execute, collector, monkeypatch
+):
+    token, password = secrets.chars(24), secrets.password()
+    monkeypatch.setenv("UPSTREAM", token)
+    gateway = start(exporter={"headers": {"authorization": "Bearer ${env:UPSTREAM}"}})
+    run = execute(
+        gateway,
+        OTEL_EXPORTER_OTLP_HEADERS=f"authorization=Bearer%20{token}",
+        DB_PASSWORD=password,
+        POSTGRES_PASSWORD="postgres",
+        HTTP_PROXY="http://127.0.0.1:1",
+        no_proxy="intranet.example",
+    )
+    run.send(message(0, f"postgres took {password} at once"))
+    run.finish()
+
+    assert collector.logs()[0].body == {"text": "postgres took [REDACTED:known-value] at once"}
+    assert password.encode() not in gateway.files()
+    assert token not in str(run.environment)
+    assert run.environment["DB_PASSWORD"] == password
+    assert (
+        run.environment["NO_PROXY"] == run.environment["no_proxy"] == "intranet.example,127.0.0.1"
+    )
+
+
+def test_the_agent_gets_the_receivers_token_and_authority(start, execute, collector, tmp_path):
+    authority, config = Authority(tmp_path / "ca"), configuration(collector.endpoint)
+    config["receivers"]["otlp"]["protocols"]["http"] |= {
+        "tls": authority.issue("127.0.0.1"),
+        "auth": {"authenticator": "bearertokenauth"},
+    }
+    config["extensions"]["bearertokenauth"] = {"token": secrets.chars(24) + ",="}
+    config["service"]["extensions"].append("bearertokenauth")
+    gateway = start(config=config)
+
+    untrusting = execute(gateway)
+    assert "its authority must be in NODE_EXTRA_CA_CERTS" in untrusting.finish()
+    assert (untrusting.status, untrusting.output) == (1, "")
+
+    run = execute(gateway, NODE_EXTRA_CA_CERTS=authority.file)
+    run.send(message(0))
+    run.finish()
+    assert collector.seqs() == [0]
+
+
+def test_what_could_not_be_sent_is_said_and_goes_with_the_next_run(configure, execute, collector):
+    spooled, collector.answer = configure(), lambda _: 503
+    run = execute(spooled)
+    run.send(message(0), message(1))
+    closing = run.finish().splitlines()[-1]
+    assert "0 sent, 2 queued" in closing and "503" in closing
+
+    collector.answer = lambda _: 200
+    run = execute(spooled)
+    run.send(message(2))
+    run.finish()
+    assert collector.seqs() == [0, 1, 2]
