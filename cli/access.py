@@ -14,7 +14,7 @@ from seamgate.service.config.load import load_gate, load_policy, locate
 from seamgate.service.config.policy import Policy
 from seamgate.service.control import visit
 from seamgate.service.desk import Desk
-from seamgate.service.listing import StoredSession, matching
+from seamgate.service.listing import StoredSession
 from seamgate.settings.errors import SetupError
 
 SessionId = Annotated[
@@ -46,7 +46,7 @@ class Access:
 
     def session(self, given: str) -> StoredSession:
         with self.desk() as desk:
-            found = matching(desk.sessions(), given)
+            found = _matching(desk.sessions(), given)
         if len(found) == 1:
             return found[0]
         if not found:
@@ -65,3 +65,10 @@ class Access:
     @cached_property
     def _gate(self) -> GateConfig:
         return load_gate(self._configs, sets=self._sets)
+
+
+def _matching(listed: list[StoredSession], given: str) -> list[StoredSession]:
+    """The sessions that `given` names exactly, or else those that it begins. All as printed."""
+    given, tagged = one_line(given), [(one_line(each.tagged), each) for each in listed]
+    exact = [each for name, each in tagged if given in (name, one_line(each.session_id))]
+    return exact or [each for name, each in tagged if given and name.startswith(given)]

@@ -43,7 +43,7 @@ def command(
     print_text(transcript, full=full)
     if not transcript.last:
         return
-    places = one_line(", ".join(each.destination for each in status.exporters.values()))
+    places = one_line(", ".join(it.destination for it in status.exporters.values() if it.held))
     records = counted(transcript.released)
     if not yes:
         confirm(f"Send {records} to {places}?")

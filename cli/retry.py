@@ -8,7 +8,6 @@ from seamgate.cli.access import Access
 from seamgate.cli.figures import counted
 from seamgate.cli.options import AsJson, Configs, Sets
 from seamgate.cli.reports import print_json
-from seamgate.processors.gate.config import Mode
 
 
 def command(
@@ -26,7 +25,7 @@ def command(
     """Queue again what was set aside, if the mode still allows it, and try the upstream now."""
     with Access(configs, sets).desk() as desk:
         queued, left = desk.retry(former_endpoints=former_endpoints)
-        status = desk.status()
+        status, is_allowed = desk.status(), desk.may_retry()
     if as_json:
         print_json({"queued": queued, "set_aside": left})
         return
@@ -35,8 +34,8 @@ def command(
         print(f"Queued {counted(queued)}{later}." if queued else "Nothing is set aside.")
     if not left:
         return
-    if status.mode == Mode.DISABLED:
-        cause = "the mode is DISABLED"
+    if not is_allowed:
+        cause = f"the mode is now {status.mode}"
     elif former_endpoints:
         cause = "their exporter is no longer in the configuration"
     else:

@@ -1,7 +1,5 @@
 """`seamgate status`."""
 
-from pathlib import Path
-
 from rich.text import Text
 
 from seamgate.cli.access import Access
@@ -11,6 +9,8 @@ from seamgate.cli.reports import print_json
 from seamgate.cli.terminal import console, harmless
 from seamgate.processors.gate.config import Mode
 from seamgate.service.status import ExporterStatus, Status
+from seamgate.spool.config import SpoolConfig
+from seamgate.spool.directory import DATABASE
 
 MEANING: dict[str, str] = {
     Mode.FULL: "every record leaves, redacted",
@@ -28,13 +28,13 @@ def command(configs: Configs = None, sets: Sets = None, as_json: AsJson = False)
         print_json(status)
         return
     out = console()
-    for label, value in _rows(status, access.spool.directory):
+    for label, value in _rows(status, access.spool):
         out.print(Text.assemble((f"{label:<12}", "bold"), harmless(value)))
     for warning in status.warnings:
         out.print(f"Warning: {harmless(warning)}", style="yellow")
 
 
-def _rows(status: Status, directory: Path) -> list[tuple[str, str]]:
+def _rows(status: Status, spool: SpoolConfig) -> list[tuple[str, str]]:
     def detailed(counts: dict[str, int]) -> str:
         return f"{sum(counts.values()):,} ({tally(counts)})" if counts else "0"
 
@@ -49,8 +49,15 @@ def _rows(status: Status, directory: Path) -> list[tuple[str, str]]:
         ("Dropped", detailed(status.dropped)),
         ("Redactions", detailed(status.findings)),
         *([("Last error", status.last_error)] if status.last_error else []),
-        ("Spool", f"{directory}, {size(status.spool_bytes)} of {size(status.spool_limit)}"),
+        ("Spool", describe_spool(status, spool)),
     ]
+
+
+def describe_spool(status: Status, spool: SpoolConfig) -> str:
+    used = f"{size(status.spool_bytes)} of {size(status.spool_limit)}"
+    if (spool.directory / DATABASE).exists() and not spool.in_memory:
+        return f"{spool.directory}, {used}"
+    return f"in memory, {used}" if status.running else f"none in {spool.directory}"
 
 
 def _health(exporter: ExporterStatus) -> str:

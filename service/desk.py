@@ -42,6 +42,7 @@ class Desk:
         self._running, self._processing = running is not None, processing
         with spool.transaction() as db:
             self._gate = running or GateConfig.model_validate_json(gate.load(db) or "{}")
+        self._last_mode = self._gate.mode
 
     def is_running(self) -> bool:
         return self._running
@@ -87,9 +88,14 @@ class Desk:
         with self._spool.transaction() as db:
             return ledger.read(db, wanted, past, limit, newest_first=newest_first)
 
+    def may_retry(self) -> bool:
+        """Not in DISABLED, nor before a stricter start has taken back what FULL allowed."""
+        narrowed = self._last_mode is Mode.FULL and self._gate.mode is not Mode.FULL
+        return self._gate.mode is not Mode.DISABLED and not narrowed
+
     def retry(self, *, former_endpoints: bool) -> tuple[int, int]:
         """Queue what was set aside. Returns how many records, and how many stay set aside."""
-        if self._gate.mode is Mode.DISABLED:
+        if not self.may_retry():
             return 0, self.status().set_aside
         with self._spool.transaction() as db:
             counts = backlog.requeue(db, time.time(), former_endpoints=former_endpoints)

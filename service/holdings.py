@@ -67,10 +67,10 @@ def outlook(db: Db, row: sessions.Row, gate: Gate) -> Outlook:
 
 def next_spots(db: Db, release: Release, from_seq: int) -> tuple[list[Spot], int | None]:
     """A step's worth of held records, in order and once each, and the seq to go on from."""
-    bounds = {"from_time": START.time, "until_time": END, "consent_seq": END}
-    runs, next_seq, _ = releases.next_runs(
-        db, structs.replace(release, from_seq=from_seq, **bounds)
+    everything = structs.replace(
+        release, from_seq=from_seq, from_time=START.time, until_time=END, consent_seq=END
     )
+    runs, next_seq, _ = releases.next_runs(db, everything)
     spots: dict[Place, Spot] = {}
     for exporter, its_runs in groupby(runs, lambda run: run[0].exporter):
         twins: Counter[Position] = Counter()

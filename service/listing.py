@@ -52,9 +52,3 @@ def listing(totals: list[SessionTotal], retention: float) -> list[StoredSession]
         if uses[session.session_id] > 1:
             session.name = session.tagged
     return listed
-
-
-def matching(listed: list[StoredSession], given: str) -> list[StoredSession]:
-    """The sessions that `given` names exactly, or else those whose name it begins."""
-    exact = [each for each in listed if given in (each.session_id, each.tagged)]
-    return exact or [each for each in listed if given and each.tagged.startswith(given)]

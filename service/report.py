@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 
 from seamgate.service.status import ExporterStatus, Status
 from seamgate.spool import books, census, exporters
@@ -9,6 +10,8 @@ from seamgate.spool.books import NOBODY, Account, Entries
 from seamgate.spool.database import bytes_used
 from seamgate.spool.outbox import State
 from seamgate.spool.store import Spool
+
+_NEARLY_FULL = 0.9
 
 
 def report(spool: Spool, mode: str, *, running: bool, ignored: int = 0) -> Status:
@@ -41,16 +44,22 @@ def report(spool: Spool, mode: str, *, running: bool, ignored: int = 0) -> Statu
         spool_limit=spool.limit,
         warnings=[f"{it.exporter}: {it.message}" for it in faults if it.failing],
     )
+    status.warnings += _warnings(status, spool)
+    return status
+
+
+def _warnings(status: Status, spool: Spool) -> Iterator[str]:
     if status.set_aside:
-        status.warnings.append(
-            f"{status.set_aside:,} records are set aside and will expire. "
+        yield (
+            f"Records are set aside ({status.set_aside:,}) and will expire. "
             "`seamgate retry` queues them again."
         )
-    status.warnings += [
-        f"A corrupt spool was moved to {path}. It holds records that were not sent."
-        for path in spool.database.corrupt_copies()
-    ]
-    return status
+    if spool.database.is_disk_full():
+        yield "The disk is full, so requests are refused."
+    if status.queued and status.spool_bytes > _NEARLY_FULL * status.spool_limit:
+        yield "The spool is nearly full: held sessions are evicted, then requests are refused."
+    for path in spool.database.corrupt_copies():
+        yield f"A corrupt spool was moved to {path}. It holds records that were not sent."
 
 
 def _exporter(

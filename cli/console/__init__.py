@@ -1,5 +1,6 @@
 """`seamgate console`."""
 
+import signal
 from contextlib import suppress
 from typing import Annotated
 
@@ -19,6 +20,7 @@ def command(
     from seamgate.cli.access import Access
     from seamgate.cli.console.server import open_console
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_console(Access(configs, sets), port) as server, suppress(KeyboardInterrupt):
         print(f"The console is at {server.url}")
         print("That address holds its token, so keep it to yourself. Ctrl-C stops it.", flush=True)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from seamgate.cli.access import Access
 from seamgate.cli.ledger import authority_of
-from seamgate.cli.status import MEANING
+from seamgate.cli.status import MEANING, describe_spool
 from seamgate.cli.terminal import harmless
 from seamgate.cli.transcript.entries import Entries, Entry
 from seamgate.cli.transcript.reader import Reader
@@ -55,7 +55,10 @@ class Answers:
     def overview(self, _: _Question) -> object:
         with self._access.desk() as desk:
             status, sessions = desk.status(), desk.sessions()
-        about = {"meaning": MEANING[status.mode], "spool": str(self._access.spool.directory)}
+        about = {
+            "meaning": MEANING[status.mode],
+            "spool": describe_spool(status, self._access.spool),
+        }
         return {"status": status, "sessions": sessions, "marker": MARKER, **about}
 
     def transcript(self, asked: _Question) -> object:

@@ -59,7 +59,7 @@ function showStatus({ status, meaning, spool }) {
   update("exporters", exporters.length ? exporters : [element("p", "quiet", "None")]);
   update("findings", chips(status.findings));
   update("dropped", chips(status.dropped));
-  update("spool", [`Spool: ${spool}, ${size(status.spool_bytes)} of ${size(status.spool_limit)}`]);
+  update("spool", [`Spool: ${spool}`]);
   warn(status.warnings);
 }
 

@@ -103,7 +103,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         try:
             answer = self.server.answers.to(name, self.rfile.read(int(length)))
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             self._refuse(HTTPStatus.BAD_REQUEST, "The request is not understood.")
         except SetupError as error:
             self._refuse(HTTPStatus.CONFLICT, harmless(str(error)))

@@ -1,0 +1,64 @@
+import time
+
+import pytest
+
+from seamgate.settings.errors import SetupError
+from tests.support.commands import output, report
+from tests.support.records import feedback, message
+
+
+def test_sessions_lists_what_is_held_and_when_it_expires(start):
+    gateway = start("FEEDBACK_ONLY", retention="1h")
+    before = time.time()
+    gateway.send(message(0, session="shared"), feedback(1, session="shared"))
+    gateway.send(message(0, "x" * 5000), message(1))
+    gateway.drain()
+
+    [session] = report(gateway, "sessions")
+
+    assert (session["session_id"], session["held"]) == ("s-1", 2)
+    assert session["held_bytes"] > 5000
+    assert before <= session["expires"] - 3600 <= time.time()
+    assert output(gateway, "sessions").splitlines()[1].split()[:2] == ["s-1", "2"]
+
+
+def test_a_prefix_names_a_session_unless_it_is_ambiguous(gateway):
+    for name in ("abc", "abcd", "abx"):
+        gateway.send(message(0, session=name))
+
+    assert report(gateway, "show", "abx")["session_id"] == "abx"
+    assert report(gateway, "show", "abc")["session_id"] == "abc"
+    with pytest.raises(SetupError, match=r"(?s)matches 3 sessions.*abx .*abcd .*abc "):
+        output(gateway, "discard", "ab")
+    assert gateway.status().held == 3
+
+
+@pytest.mark.parametrize("given", ["", "other", "s%"])
+def test_an_id_that_names_nothing_erases_nothing(gateway, given):
+    gateway.send(message(0))
+    with pytest.raises(SetupError, match="No session"):
+        output(gateway, "discard", given)
+    assert gateway.status().held == 1
+
+
+def test_two_users_with_one_id_are_told_apart(gateway):
+    gateway.send(message(0, "from ann", user="ann"))
+    gateway.send(message(0, "from bob", user="bob"))
+    bob, ann = (session["name"] for session in report(gateway, "sessions"))
+
+    with pytest.raises(SetupError, match=f"(?s){bob}.*{ann}"):
+        output(gateway, "show", "s-1")
+    assert "from bob" in output(gateway, "show", bob)
+    output(gateway, "discard", bob)
+
+    assert "from ann" in output(gateway, "show", ann)
+    assert "from ann" in output(gateway, "show", "s-1")
+
+
+def test_an_id_cannot_drive_the_terminal_and_can_be_typed_as_it_is_listed(gateway):
+    gateway.send(message(0, session="a\x1b[2J\nb"))
+
+    listed = output(gateway, "sessions").splitlines()[1].split()[0]
+
+    assert listed == r"a\u001b[2J\nb"
+    assert report(gateway, "show", listed)["held"] == 1
