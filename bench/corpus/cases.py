@@ -8,7 +8,7 @@ import base64
 import html
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -79,15 +79,15 @@ def templates(name: str) -> Iterator[tuple[str, str]]:
             yield kind, line.replace("⏎", "\n")
 
 
-def cases(name: str, seed: int) -> Iterator[Case]:
+def cases(name: str, seed: int, wrappings: Collection[str] = WRAPPINGS) -> Iterator[Case]:
     """Each template of `secrets` or `lookalikes` in each wrapping."""
     rng = Random(seed)
     for kind, template in templates(name):
-        for wrapping, wrap in WRAPPINGS.items():
+        for wrapping in wrappings:
             pieces: Pieces = []
             for number, part in enumerate(re.split("‹(.*?)›", template)):
                 pieces += fill(part, rng) if number % 2 else [(part, False)]
-            wrapped = [(text.encode(), secret) for text, secret in wrap(pieces)]
+            wrapped = [(text.encode(), secret) for text, secret in WRAPPINGS[wrapping](pieces)]
             ends = accumulate(len(text) for text, _ in wrapped)
             spans = [
                 (end - len(text), end)

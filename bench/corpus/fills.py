@@ -168,4 +168,7 @@ def _private_key(rng: Random, layout: str) -> Pieces:
 
 
 def fill(slot: str, rng: Random) -> Pieces:
+    """A slot's value. `=text` stands for that very text."""
+    if slot.startswith("="):
+        return [(slot[1:], True)]
     return _private_key(rng, slot) if slot in _KEY_LAYOUTS else [(_VALUES[slot](rng), True)]

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from bench.corpus.cases import Case
 from seamgate.processors.redaction.detect.detector import Detector, Finding
 from seamgate.processors.redaction.marker import masked
 from seamgate.processors.spans import Edit, edited, merge
-
-from bench.corpus.cases import Case
 
 
 def findings(detector: Detector, cases: Iterable[Case]) -> Iterator[tuple[Case, list[Finding]]]:

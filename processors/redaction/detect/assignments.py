@@ -35,10 +35,12 @@ _STEM = regex(rf"(?:{STRONG_STEMS}|{WEAK_STEMS})[\w.-]{{0,40}}+|{CJK_STEMS}")
 _NAME_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 _IN_ESCAPE = regex(r"(?<=\\)[nrtux]|(?<=%)[0-7][0-9A-F]|(?<=[\[;])\d+m")
 
-_STARTS_LINE = regex(r"(?:[ \t]*\S*\d(?:[:|\t-]|→) ?)?[+<>#-]?([ \t]*)(?:- )?\Z")
+# Line numbers, grep's file names, diff marks and comment signs.
+_MARGIN = r"(?:[ \t+]*\S*\d(?:[:|\t-]|→| │) ?){0,2}[+<>#-]?"
+_STARTS_LINE = regex(rf"{_MARGIN}([ \t]*)(?:- )?\Z")
 _ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|\"|\\[rn]|[\xe3\xef])")
 _PHRASE = regex(r"[A-Za-z0-9]++(?: [A-Za-z0-9]++!?){2,23}+(?=[ \t]*(?:\r?$| #))")
-_SETTER = r"(?:config(?:ure)? set|setx?|setenv|ENV|login \S+(?:\s+\d+[:\t])?)"
+_SETTER = r"(?:config(?:ure)? set|setx|set -\w+|setenv|ENV|login \S+(?:\s+\d+[:\t])?)"
 _AFTER_SETTER = regex(rf"\b{_SETTER}\s+\+?\s*\Z")
 _AFTER_USER = regex(
     r"(?i)\b(?:user(?:name)?|login)(?:[:=] ?| )([\w.@-]{3,})(?:, ?| )(?:and |/ )?\Z"
@@ -49,12 +51,12 @@ _SETS = regex(r"(?:\A|\.)(?:[sS]et|[wW]ith)\w+\Z|\.password\Z|\APASSWORD\Z")
 _TELLS = regex(r" (?:is|was)\b|\A: |是|为")
 _ENDS_SENTENCE = regex(r"[.,]?(?:\r?$|[\"\xe3\xef]|\\[rn])|\. ")
 _OWNER = regex(
-    r"(?i)(?:.*\b(?:my|the|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default|temporary) )?\Z"
-    r"(?<!ing the )"
+    rf"(?i)(?:{_MARGIN}|.*\b(?:my|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default) )\Z"
 )
 _CHOICE = regex(r"(?:\? ?|\bcase )[\"']\Z")
 _CONTENT = regex(
-    r"((?<=CDATA\[)[^\"\n]{1,200}?(?=\]\]>)|[^<>\"\n]*?[^\s<>\"\\])\s{0,80}(?:</|\]\]>)"
+    r"((?<=CDATA\[)[^\"\n]{1,200}?(?=\]\]>)|(?:[^<>\"\n\\]|\\(?!n))*?[^\s<>\"\\])"
+    r"(?:\s{1,9}(?:\d+[:\t]|\+)?\s{0,80})?(?:</|\]\]>)"
 )
 _BRACED = regex(r"\{([^}\"\n]*[^\w}\"\n][^}\"\n]*)\}")
 _NEXT_ITEM = regex(r"[\"'],\s{0,80}(?=[\"'])")
@@ -116,6 +118,8 @@ class _Mention(NamedTuple):
         match self.link.lastgroup:
             case "element":
                 is_named = _NAMES_ELEMENT.search(self.lead) or b"</" in self.link[0]
+                if self.link[0].endswith(b"td>"):
+                    return Proof.UNUSUAL
                 return Proof.NONE if is_named else None
             case "pair" if name.startswith(b"-"):
                 return None if self.text[value.start] == ord("-") else Proof.NONE
@@ -138,7 +142,7 @@ class _Mention(NamedTuple):
                 if self.label.rule == "password" and is_sure:
                     return Proof.UNUSUAL if self.text[value.end] == ord("`") else Proof.NONE
                 return Proof.UNUSUAL if is_sure or self.link.lastgroup == "prose" else Proof.RANDOM
-            case "assign" | "wrapped" if _CHOICE.search(self.lead):
+            case "assign" | "wrapped" if _CHOICE.search(self.lead) or b" for " in self.link[0]:
                 return Proof.UNUSUAL
         return Proof.NONE
 
@@ -184,7 +188,7 @@ class _Mention(NamedTuple):
             and len(word) >= 5
             and _TELLS.search(self.link[0])
             and _ENDS_SENTENCE.match(self.text, value.end)
-            and (b":" not in self.link[0] or _OWNER.match(self.lead))
+            and (not self.link[0].startswith(b":") or _OWNER.match(self.lead))
             and not is_description(word)
         )
 
@@ -295,7 +299,7 @@ MATCHERS = (
             r"_TOKEN=\S",
             rf"{_STRONG}{any_link('prose')}[A-Za-z]{{5,}}(?:[.,\"\r\n\xe3\xef]|\\)",
             rf"(?i)\W-[\w.-]*{_SPACED}",
-            rf"(?i)\W(?:config(?:ure)? set|setx?|setenv|ENV)\s+[\w.-]*{_SPACED}",
+            rf"(?i)\W(?:config(?:ure)? set|setx|set -\w+|setenv|ENV)\s+[\w.-]*{_SPACED}",
             rf"(?i)login \S+\s+(?:\d+[:\t]\s*|\+\s*)?[\w.-]*{_SPACED}",
             f"(?:{b'|'.join(_DIRECTIVES).decode()}){any_link('space')}",
         ),

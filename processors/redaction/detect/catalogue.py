@@ -16,9 +16,9 @@ import re2
 
 from seamgate.processors.redaction.detect.cache import cached
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, regex
-from seamgate.processors.redaction.detect.lines import before
 from seamgate.processors.redaction.detect.names import BUILT_IN, Rule
-from seamgate.processors.redaction.detect.placeholders import is_generated
+from seamgate.processors.redaction.detect.placeholders import is_placeholder
+from seamgate.processors.redaction.detect.shapes import is_random
 
 # Built-in rules find these with tighter spans, or without a label as vague as "key".
 _REPLACED = regex(
@@ -34,6 +34,7 @@ _NARROW_ENDINGS = (
 _ANY_ENDING = r"(?:[^\w-]|$)"
 # A provider's name beside a hash or an id, as in `sandbox_id` or `sentry_commit`.
 _NAMES_AN_ID = regex(r"(?i)(?:id|sha\d*|hash|md5|commit|rev|digest|checksum|etag|version)\W*\Z")
+_ONE_WORD = regex(r"(?<!\w)[A-Za-z]{4,}\W+")
 _NAMES_A_SECRET = regex(r"(?i)key|token|secret|pass|auth|cred|pat\b|api")
 
 
@@ -76,11 +77,11 @@ def _matcher(name: str, pattern: str, group: int | None) -> Matcher:
         line, position = text[start:end], 0
         while match := compiled().search(line, position):
             first, position = _secret_span(match, group)
-            secret = line[first:position]
-            label = line[match.start() : first]
-            if len(label) > 1 and not _is_credential_label(before(line, first, len(label))):
+            if first - match.start() > 1 and not _is_credential_label(line, match.start(), first):
                 continue
-            if is_generated(secret):
+            # A prefix may be a word, or start with a dollar sign, so the end is what tells.
+            secret = line[first:position].lstrip(b"$")
+            if (is_random(secret) or is_random(secret[-20:])) and not is_placeholder(secret):
                 yield Finding(start + first, start + position, name)
 
     return Matcher((pattern,), find, name)
@@ -93,5 +94,9 @@ def _secret_span(match: Any, group: int | None) -> tuple[int, int]:
     return (start, end) if match.end() - end < 3 else match.span()
 
 
-def _is_credential_label(label: bytes) -> bool:
-    return not _NAMES_AN_ID.search(label) and bool(_NAMES_A_SECRET.search(label))
+def _is_credential_label(line: bytes, start: int, end: int) -> bool:
+    """Whether what led to a match names a secret, or a provider and nothing else."""
+    label = line[start:end]
+    if _NAMES_AN_ID.search(label):
+        return False
+    return bool(_NAMES_A_SECRET.search(label) or _ONE_WORD.fullmatch(line, start, end))

@@ -17,7 +17,7 @@ from seamgate.processors.redaction.detect.patterns import PatternSet, known_patt
 from seamgate.processors.redaction.detect.screen import Texts
 from seamgate.processors.redaction.detect.search import Findings, Search
 from seamgate.processors.redaction.detect.values import is_secret
-from seamgate.processors.redaction.detect.web import without_scheme
+from seamgate.processors.redaction.detect.web import holds_secret_cookie, without_scheme
 from seamgate.processors.redaction.marker import MARKERS, OPENING
 
 __all__ = ["Detector", "Finding"]
@@ -99,7 +99,10 @@ class Detector:
     def is_secret_value(self, key: bytes, value: bytes) -> bool:
         """Whether the value of such a key is a credential, and not a stand-in for one."""
         label = key_label(key)
-        return label is not None and is_secret(without_scheme(self._blank(value).strip()), label)
+        value = self._blank(value).strip()
+        if label and label.rule == "cookie" and b"=" in value.rstrip(b"="):
+            return holds_secret_cookie(value)
+        return label is not None and is_secret(without_scheme(value), label)
 
     def _report(self, texts: Sequence[bytes], *, screened: bool) -> Findings:
         batch = Texts(texts)

@@ -6,9 +6,7 @@ from seamgate.processors.redaction.detect.finding import regex
 from seamgate.processors.redaction.detect.literals import OPENING
 
 _CLOSE = r"(?:[\"'`]\]?|\]|\*\*?|`\*\*|”|」|】|）)?"
-_ASIDE = (
-    r"(?: (?:for|of|on|to) [^\s:=\\]+(?: [^\s:=\\]+){0,3}| \d| \([^()\n\\]*\)|（[^\n:=\\]{1,30}）)?"
-)
+_ASIDE = r"(?: (?:(?:is generated )?for|of|on|to) (?:'[^\s'\\]+'|[^\s:=\\]+(?: [^\s:=\\]+){0,3})| \d| \[[\w*]*\]| \([^()\n\\]*\)|（[^\n:=\\]{1,30}）)?"
 _TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As String) ?|\[\w*\] ?)"
 # A line break, and the next line's number or diff mark.
 _BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|→)|[+-])?[ \t]*"
@@ -24,7 +22,7 @@ LINKS = {
     ),
     # <password>…
     "element": (
-        rf"(?:</(?:key|name|param-name)>{_SPACE}<(?:string|value|param-value)|[\"']?(?: [\w:]+=\"[^\"\n\\]*\")*)>"
+        rf"(?:</(?:key|name|param-name|t[dh])>{_SPACE}<(?:string|value|param-value|td)|[\"']?(?: [\w:]+=\"[^\"\n\\]*\")*)>"
         rf"{_SPACE}(?:<!\[CDATA\[)?"
     ),
     # password: str = "…", password == "…"
@@ -40,7 +38,7 @@ LINKS = {
     "call": r"\(",
     # the password is …
     "prose": (
-        rf"{_CLOSE}{_ASIDE}(?: (?:is|was|to|as|be|(?:should|will|must) be|(?:has been |is |was )?"
+        rf"{_CLOSE}{_ASIDE}(?:(?:'s| is| was| to| as| be| (?:should|will|must) be| (?:has been |is |was )?"
         r"(?:set|changed|reset) to)(?: now| still| just)?:? +| *(?:\||->|→|-|—) +| ?"
         r"(?:就|都|已|应该|默认|现在)?(?:(?:修改|改|设置|设|重置|换|更新)(?:为|成|為)(?:了)?|是|为|為|は)(?::|：)? *)"
     ),

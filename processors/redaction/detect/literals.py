@@ -24,7 +24,7 @@ _QUOTED = regex(
 )
 # What lies between two literals, when the quote after a label closes one: "pw=" + pw + "&".
 _BETWEEN_LITERALS = regex(
-    r"\s|.*\s\Z|[+.,&][\w$.()\[\]]*[+.,&]\Z|[,:;)\]}]+(?:[\s{\[]|\Z|[\w.]+\(\Z)"
+    r"\s|.*\s\Z|[+.,&][\w$.()\[\]]*[+.,&]\Z|[,:;)\]}]+(?:\s|[{\[]*(?:\w+:)?\Z|[\w.]+\(\Z)"
 )
 _BARE = regex(
     rf"""(?x) (?:
@@ -43,8 +43,10 @@ _EXPRESSION = regex(
     rf"(?P<operator>[-&*!@:(\[{{]*)(?P<head>{_NAME}(?P<member>(?:[?!]?\.|->|::){_NAME})*+)"
     r"(?P<tail>[(\[<{]|\.\(|[!?]?[,;)\]}]|[+*/|](?=[a-z_]{2})|=|[!?]?\Z)"
 )
-_NEVER_IN_CODE = regex(r"[#^~]|.[@$]|\A\w+\(\d{2,}\).")
-_ROOT = regex(r"(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)\.")
+_NEVER_IN_CODE = regex(r"[#^~]|\A[^$].*[@$]|\A\w+\(\d{2,}\).")
+_ROOT = regex(
+    r"\$?(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)(?:\.|->)"
+)
 _DIGIT = regex(r"\d")
 _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"value val var arg args param params input data result config cfg env options opts text str "
@@ -109,11 +111,13 @@ def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
         return True
     if tail in (b"(", b"[", b"<", b"{", b".("):
         is_short = len(head) < 3 and not is_setting and word.islower()
-        is_name = len(head) > 2 and (head.islower() or expression["member"]) and not is_setting
-        return bool(is_short or is_name) or is_wordy(head)
+        has_member, is_lower = bool(expression["member"]), len(head) > 2 and head.islower()
+        is_name = has_member and is_lower if is_setting else has_member or is_lower
+        return is_short or is_name or is_wordy(head)
     if expression["member"]:
         is_plain = not is_setting and not _DIGIT.search(head)
         return (is_plain or in_call or is_variable(head)) and (head.islower() or is_wordy(head))
     if tail or expression["operator"]:
-        return not is_setting and not _DIGIT.search(head) and is_wordy(head)
+        is_name = is_wordy(word) or (not tail and is_variable(head))
+        return not is_setting and not _DIGIT.search(head) and is_name
     return in_call and is_variable(head) and is_wordy(head)

@@ -24,6 +24,7 @@ _CHOSEN = regex(
     r"|[a-z]*(?:[A-Z][a-z]{2,}[_.]?){1,3}\d{3,}\Z|[a-z]{4,}(?:123\d*|19\d\d|20\d\d)\Z"
 )
 _CHOSEN_LITERAL = regex(r"[A-Za-z]{4,}+(?:[_.-][A-Za-z]{3,}+)*+[_.-]?\d+[a-z]?\Z")
+_NO_PASSWORD = regex(r"(?i)password|&(?:#|quot|amp|[lg]t)")
 # A value under a name of its own is about something else.
 _NAMES_SOMETHING = regex(
     r"(?:(?i:user(?:name)?|login|id|name|host)\W{1,4}"
@@ -43,15 +44,13 @@ def _nearby(text: bytes, start: int, end: int) -> Iterator[Finding]:
             is_quoted, follows = bool(match[1]), first > mention.start()
             if _NAMES_SOMETHING.search(text, max(first - 12, start), first):
                 continue
-            if (is_quoted or follows) and _is_chosen(
-                text[first:last], loosely=is_quoted and follows
-            ):
+            if (is_quoted or follows) and _is_chosen(text[first:last], loosely=is_quoted):
                 yield Finding(first, last, "password")
         position = max(position, min(mention.end() + _REACH // 2, end))
 
 
 def _is_chosen(value: bytes, *, loosely: bool) -> bool:
-    if b"password" in value.lower() or is_code(value, is_setting=False, in_call=False):
+    if _NO_PASSWORD.search(value) or is_code(value, is_setting=False, in_call=False):
         return False
     is_chosen = _CHOSEN.match(value) or (
         (loosely and _CHOSEN_LITERAL.match(value) and not is_variable(value))

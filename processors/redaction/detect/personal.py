@@ -98,6 +98,7 @@ _ISSUED = regex(
     r"|62\d{14}(?:\d{3})?)\Z"
 )
 _ABOUT_CARD = regex(r"(?i)card|visa|\bpan\b|\bcc|卡")
+_AMONG_GROUPS = regex(r"\b[0-9A-F]{4} \Z")
 _OTHER_NUMBER = regex(
     r"(?i)(?:id|seq|time|stamp|ts|[mnu]s|at|size|bytes|count|seed|offset|hash)[\"']? ?[:=] ?[\"']?\Z"
 )
@@ -109,6 +110,8 @@ def _is_card(match: re.Match[bytes]) -> bool:
     if total % 10:
         return False
     lead = before(match.string, match.start(), 32)
+    if _AMONG_GROUPS.search(lead) and not match[1].isdigit():
+        return False
     if _ABOUT_CARD.search(lead):
         return bool(_ISSUED.match(digits)) or (digits[0] in b"456" and len(digits) in (13, 16, 19))
     return bool(_ISSUED.match(digits)) and not _OTHER_NUMBER.search(lead)
@@ -178,7 +181,7 @@ MATCHERS = (
         "card-number",
         r"[^\w][2-6]\d{3}(?:\d{9}|[ -]\d{4}[ -]\d{4}[ -]\d|[ -]\d{6}[ -]\d{4})",
         r"(?<!\w)(?<!\d[.-])(?<![0-9a-f]{4}-)(?=([2-6]\d{3}(?:\d{9,15}|(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5}))"
-        r"(?!\w|[.-]\d))",
+        r"(?!\w|[.-]\d|(?: [0-9A-F]{4}){2} ))",
         _is_card,
     ),
     by_pattern(

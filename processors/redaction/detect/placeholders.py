@@ -3,13 +3,13 @@
 from seamgate.processors.redaction.detect.finding import regex
 from seamgate.processors.redaction.detect.shapes import SAMPLE, is_random, words
 
-# A template's slot, wherever in the value it stands.
+# A template's slot. After a jumble of symbols, it is only part of a generated password.
 _SLOT = regex(
-    r"""(?x)
+    r"""(?x) [\w\x80-\xff\s:/.@=,;&?$\#'"-]*? (?:
       \$\{ (?: [A-Za-z_][\w.]*(?:[-}:(\[ ]|\Z) | \d\} | [{ ] ) | \$\( [a-z_<][\w.-]+ (?:[ )]|\Z)
     | \{\{ [-\s.\w$]* (?:[ |(]|\}\}|\Z) | \{%[ ] | <%[= ] | <\?(?:php|=)
     | \{ (?: [a-z_][A-Za-z_][\w.]* | [A-Z][A-Za-z_]{2,} ) (?:[(\[!:][^{}]*)? \}
-    | %\(\w+\)[sr] | \\\([a-z]\w*\)
+    | %\(\w+\)[sr] | \\\([a-z]\w*\) )
     """
 )
 _REFERENCE = regex(
@@ -19,7 +19,7 @@ _REFERENCE = regex(
             (?: (?:->|[-.:/\[$]) [\w$.:/\[\]'">-]* )?
         | \$\(\w+\) | %[A-Za-z_]\w*% | (?: %[-+\#.\d]*[svqdxr@] [^\w%]* )++ | (?: \{\w?\} [^\w{]* )++
         | <+[\w\x80-\xff .,:/|'*-]*(?:>+|\Z) ) \Z
-    | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @\w+@ | __\w+__ | !\w+!
+    | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @[\w.]+@ | __\w+__ | !\w+!
         | [:@][a-z][A-Za-z_]* | [$#]?\{[\w.]* | \$\( ) \Z
     | (?: env|file|vault|op|ssm|sm|secretref|ref\+\w+|keyring|classpath|arn ):\S | ENC[(\[]
     | (?: process\.env | os\.environ | import\.meta\.env ) \b
@@ -35,7 +35,7 @@ CREDENTIAL_WORDS = frozenset(
 _ASKING_WORDS = frozenset(
     b"your yours here insert replace replaceme paste enter put placeholder changeme change "
     b"todo tbd fixme redacted removed masked hidden omitted filtered scrubbed yourpassword "
-    b"yourapikey yourtoken yoursecret".split()
+    b"yourapikey yourtoken yoursecret mytoken mykey myapikey".split()
 )
 _STOCK_WORDS = frozenset(
     b"a an the this me my it to with in goes please some new old current own real actual api "
@@ -52,7 +52,7 @@ _TRANSLATED = regex(
 def is_placeholder(value: bytes) -> bool:
     """Whether all of a value is a stand-in. A word such as "example" inside it exempts nothing."""
     value = value[:SAMPLE]
-    if _REFERENCE.match(value) or _SLOT.search(value) or _TRANSLATED.match(value):
+    if _REFERENCE.match(value) or _SLOT.match(value) or _TRANSLATED.match(value):
         return True
     visible, masks = _MASK.subn(b" ", value)
     if masks and len(visible) * 2 <= len(value) + 4 and all(len(p) < 7 for p in visible.split()):

@@ -35,7 +35,7 @@ def is_hex(value: bytes) -> bool:
 def is_wordy(value: bytes) -> bool:
     """Whether a value is mostly words. The longer it is, the less that happens by chance."""
     parts = words(value[:SAMPLE])
-    if len(parts) > 1 and is_hex(value[:SAMPLE]) or len(parts) > 1 + len(value[:SAMPLE]) / 3:
+    if (len(parts) > 1 and is_hex(value[:SAMPLE])) or len(parts) > 1 + len(value[:SAMPLE]) / 3:
         return False
     # Names hold a number or two, as in Ed25519PrivateKey, and are names still.
     named = [part for part in parts if not part.isdigit()]

@@ -25,10 +25,8 @@ def _tables(text: bytes, start: int, end: int) -> Iterator[Finding]:
     header = text[start:end].rstrip(b"\r")
     delimiter = next((each for each in (b"|", b",", b"\t") if each in header), b"|")
     headings = header.split(delimiter)
-    is_code = (
-        header.endswith(b"||")
-        or delimiter != b"|"
-        and (header.endswith(b",") or b", " in header or not headings[0])
+    is_code = header.endswith(b"||") or (
+        delimiter != b"|" and (header.endswith(b",") or b", " in header or not headings[0])
     )
     if is_code or not all(_HEADING.match(heading.rpartition(b"\t")[2]) for heading in headings):
         return

@@ -99,9 +99,9 @@ MATCHERS = (
     *(_prefixed(*token) for token in _TOKENS),
     by_pattern(
         "jwt",
-        r"eyJ[\w-]{8}",
+        r"(?:eyJ|eyA|ewo)[\w-]{8}",
         # A token that was cut short before its first dot is known by how its header starts.
-        rf"(?=eyJ){_START}(?:eyJ[\w-]{{8,1000}}+(?:=*\.[\w-]{{2,}}+|\.(?=\.[\w-]))"
+        rf"(?=e[wy]){_START}(?:(?:eyJ|eyA[a-z]|ewo[gJ])[\w-]{{8,1000}}+(?:=*\.[\w-]{{2,}}+|\.(?=\.[\w-]))"
         rf"(?:=*\.[\w-]++){{0,3}}|eyJ(?:hbGci|0eXAi|raWQi)[\w-]{{3,}}+){_ELIDED}",
     ),
     by_pattern(

@@ -65,11 +65,16 @@ _COOKIE_ATTRIBUTES = frozenset((b"path", b"domain", b"expires", b"max-age", b"sa
 
 
 def _is_cookie_secret(name: bytes, value: bytes) -> bool:
-    if name.lower() in _COOKIE_ATTRIBUTES:
+    if name.lower() in _COOKIE_ATTRIBUTES or name.startswith((b"_ga", b"_gid", b"__utm")):
         return False
     if _SESSION_COOKIE.search(name):
         return is_secret(value, SECRET)
     return len(value) >= 12 and is_generated(value)
+
+
+def holds_secret_cookie(value: bytes) -> bool:
+    """Whether the value of a cookie header has more in it than preferences."""
+    return any(_is_cookie_secret(name, each) for name, each in _COOKIE.findall(value))
 
 
 def _cookies(text: bytes, start: int, end: int) -> Iterator[Finding]:
@@ -95,7 +100,8 @@ MATCHERS = (
         r"://[^\s/:]*:[^\s]+@",
         # The password ends at the authority's last "@", and may hold any delimiter unescaped.
         rf"://[^\x00-\x20\"'/:\[]{{0,128}}+:((?:(?!://)[^\x00-\x20\"`\\@]){{1,2000}}+"
-        rf"(?:@[^\x00-\x20\"'`\\@/?,]{{0,64}}+(?=@)){{0,8}})@{_HOST}",
+        rf"(?:@(?:[^\x00-\x20\"'`\\@/?,]{{0,64}}+|[\w!#$%^&*/?+-]{{1,64}}+(?<!/))(?=@)){{0,8}})"
+        rf"@{_HOST}",
         _is_url_password,
     ),
     by_pattern(
@@ -106,9 +112,9 @@ MATCHERS = (
     ),
     by_pattern(
         "url-password",
-        r"@(?:tcp|unix)\(|(?:thin|oci):\w+/",
+        r"@(?:tcp\(|unix\(|/\w)|(?:thin|oci):\w+/",
         # Go's MySQL driver and Oracle's JDBC driver have forms of their own.
-        rf"(?<=\w):([^\x00-\x20\"`\\:]{{1,128}})@(?:tcp|unix)\(|(?:thin|oci):\w+/({_IN_URL}{{1,128}})@",
+        rf"(?<=\w):(?!//)([^\x00-\x20\"`\\:]{{1,128}})@(?:tcp\(|unix\(|/\w)|(?:thin|oci):\w+/({_IN_URL}{{1,128}})@",
         _is_url_password,
     ),
     by_pattern(

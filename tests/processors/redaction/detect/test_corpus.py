@@ -1,0 +1,39 @@
+"""One seed of the corpus that `python -m bench.corpus` measures."""
+
+import json
+
+import pytest
+
+from bench.corpus.cases import cases
+from bench.corpus.score import findings, is_caught, redacted
+
+
+@pytest.fixture(scope="module")
+def secrets(detector):
+    return list(findings(detector, cases("secrets", seed=0)))
+
+
+def test_at_least_99_in_100_secrets_leave_no_piece(secrets):
+    missed = [case.text for case, found in secrets if not is_caught(case, found)]
+    assert len(secrets) > 9000
+    assert len(missed) <= len(secrets) / 100, missed
+
+
+def test_no_look_alike_changes(detector):
+    spoiled = [case.text for case, found in findings(detector, cases("lookalikes", 0)) if found]
+    assert spoiled == []
+
+
+def test_a_second_pass_finds_nothing(detector, secrets):
+    assert detector.scan([redacted(case.text, found) for case, found in secrets]) == {}
+
+
+def test_spans_keep_json_valid_at_every_depth(secrets):
+    for case, found in secrets:
+        if "JSON" in case.wrapping:
+            text = case.text
+            for start, end, _ in reversed(found):
+                text = text[:start] + b"X" + text[end:]
+            inner = json.loads(text)["text"]
+            if case.wrapping == "JSON twice":
+                assert json.loads(inner.removeprefix("ok\n").removesuffix("\nok"))["n"] == 1
