@@ -7,7 +7,6 @@ one request under way at a time, which keeps a session's records in order.
 import asyncio
 import logging
 import math
-import random
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -16,6 +15,7 @@ from seamgate.exporter.protocol import Blocked, Delivered, Exporter, Outcome, Re
 from seamgate.otlp.batch import Batch
 from seamgate.receiver.answers import describe
 from seamgate.service.dispatch import Dispatch
+from seamgate.service.retries import Retries
 from seamgate.service.shipment import Shipment
 from seamgate.service.telemetry.meters import Meters
 from seamgate.spool.errors import SpoolError
@@ -26,6 +26,8 @@ _log = logging.getLogger("seamgate.delivery")
 
 # After this many refusals in a row the upstream refuses everything, and halving will find nothing.
 _MOST_REFUSALS = 64
+# A slow link times out on a large batch, and a proxy may hang up on one. Neither says why.
+_TRIES_AT_EACH_SIZE, _SURELY_SMALL = 3, 128 << 10
 _SPOOL_PATIENCE = 1.0
 _NOTHING = Amount(0, 0)
 
@@ -108,31 +110,32 @@ class Lane:
             self._on_sent()
 
     async def _send_batch(self, *, by_timeout: bool) -> bool:
-        """Send the front of the queue, in halves where it is refused. False if time ran out."""
-        dispatch, backoff = self._dispatch, self._dispatch.route.backoff
-        sizes, refusals = [dispatch.route.batching.max_records], 0
-        wait, failing_since = backoff.initial, math.inf
-        while sizes:
+        """Send the front of the queue, in halves where it must be. False if time ran out."""
+        dispatch = self._dispatch
+        parts, refusals = [dispatch.route.batching.max_records], 0
+        retries = Retries(dispatch.route.backoff)
+        while parts:
             # Each attempt reads afresh, so that what was discarded meanwhile does not leave.
-            shipment, batch = await asyncio.to_thread(dispatch.take, sizes[-1])
+            shipment, batch = await asyncio.to_thread(dispatch.take, parts[-1])
             if not shipment.slices:
                 break
             outcome = await self._attempt(batch)
             del batch
-            if isinstance(outcome, Unreachable | Blocked):
-                failing_since = min(failing_since, time.monotonic())
-                if not self._gives_up(outcome, failing_since):
-                    await asyncio.to_thread(dispatch.note, outcome.reason)
-                    if not await self._back_off(outcome, wait):
-                        return False
-                    wait = min(wait * backoff.multiplier, backoff.longest)
-                    continue
-            sizes.pop()
-            refusals = 0 if isinstance(outcome, Delivered) else refusals + 1
-            if isinstance(outcome, Refused) and shipment.records > 1 and refusals < _MOST_REFUSALS:
-                half = shipment.records // 2
-                sizes += shipment.records - half, half
+            if isinstance(outcome, Delivered):
+                refusals, retries = 0, Retries(dispatch.route.backoff)
+            elif isinstance(outcome, Unreachable | Blocked) and retries.allow(outcome):
+                await asyncio.to_thread(dispatch.note, outcome.reason)
+                if not await self._back_off(outcome, retries.next_wait()):
+                    return False
+                if retries.count % _TRIES_AT_EACH_SIZE == 0 and shipment.size > _SURELY_SMALL:
+                    parts[-1:] = _halves(shipment.records)
                 continue
+            elif isinstance(outcome, Refused):
+                refusals += 1
+                if shipment.records > 1 and refusals < _MOST_REFUSALS:
+                    parts[-1:] = _halves(shipment.records)
+                    continue
+            parts.pop()
             self._meters.batched(dispatch.name, shipment.items, by_timeout=by_timeout)
             await asyncio.to_thread(self._finish, shipment, outcome)
         return True
@@ -149,17 +152,11 @@ class Lane:
         finally:
             self._meters.in_flight(self._dispatch.name, -1)
 
-    def _gives_up(self, outcome: Unreachable | Blocked, failing_since: float) -> bool:
-        limit = self._dispatch.route.backoff.give_up_after
-        passing = isinstance(outcome, Unreachable)
-        return passing and limit is not None and time.monotonic() - failing_since >= limit
-
     async def _back_off(self, outcome: Unreachable | Blocked, wait: float) -> bool:
         """Wait before the next attempt. False if the gateway will have stopped by then."""
-        jitter, now = self._dispatch.route.backoff.jitter, time.monotonic()
-        asked = outcome.retry_after if isinstance(outcome, Unreachable) else 0.0
-        earliest = now + asked
-        planned = max(earliest, now + wait * random.uniform(1 - jitter, 1 + jitter))
+        now = time.monotonic()
+        earliest = now + (outcome.retry_after if isinstance(outcome, Unreachable) else 0.0)
+        planned = max(earliest, now + wait)
         while (left := planned - time.monotonic()) > 0:
             if self._hurried.is_set():
                 self._hurried.clear()
@@ -206,6 +203,10 @@ class Lanes:
         all_done = asyncio.gather(*(it.task for it in self._lanes.values()), return_exceptions=True)
         with suppress(TimeoutError):
             await asyncio.wait_for(all_done, max(deadline - time.monotonic(), 0))
+
+
+def _halves(records: int) -> list[int]:
+    return [half for half in (records - records // 2, records // 2) if half]
 
 
 async def _wait(event: asyncio.Event, seconds: float | None) -> None:

@@ -35,6 +35,10 @@ class Shipment:
         return sum(each.stop - each.start for each in self.slices)
 
     @property
+    def size(self) -> int:
+        return sum(each.size for each in self.slices)
+
+    @property
     def items(self) -> int:
         return sum(entry.records for entry in self.entries.values())
 

@@ -64,8 +64,9 @@ def _migrate(db: sqlite3.Connection, path: Path | None) -> None:
     found = max(_format_of(db, path), 0)
     with closing(sqlite3.connect(":memory:")) as model:
         model.executescript(";".join(MIGRATIONS[:found]))
-        if _columns(db) != _columns(model):
-            raise Corrupt
+        expected, present = _columns(model), _columns(db)
+    if expected - present or (present and not found):
+        raise Corrupt
     for version, step in enumerate(MIGRATIONS[found:], found + 1):
         db.executescript(f"BEGIN; {step}; PRAGMA user_version = {version}; COMMIT")
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -74,5 +75,5 @@ def _migrate(db: sqlite3.Connection, path: Path | None) -> None:
 def _columns(db: sqlite3.Connection) -> set[tuple[object, ...]]:
     query = """SELECT tables.name, columns.*
                FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
-               WHERE tables.name NOT LIKE 'sqlite_stat%'"""
+               WHERE tables.type = 'table'"""
     return set(db.execute(query))

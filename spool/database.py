@@ -16,7 +16,7 @@ from seamgate.spool.errors import SpoolError
 
 Db = sqlite3.Connection
 
-_DISK_RESERVE = 16 << 20
+_DISK_RESERVE, _ROOM_TO_OPEN = 16 << 20, 256 << 10
 _VACUUMED_AT_ONCE = 1024
 
 
@@ -35,7 +35,10 @@ class Database:
         try:
             self._db: Db | None = self._open()
         except sqlite3.Error as error:
-            raise SetupError(f"{self._path}: the spool cannot be opened: {error}.") from None
+            # With no room for its side files, SQLite says only "disk I/O error".
+            full = directory and shutil.disk_usage(directory).free < _ROOM_TO_OPEN
+            cause = "the disk is full" if full else error
+            raise SetupError(f"{self._path}: the spool cannot be opened: {cause}.") from None
         except OSError as error:
             raise unusable(directory or Path(), error) from None
 

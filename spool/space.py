@@ -8,6 +8,8 @@ from seamgate.spool.errors import SpoolError
 
 # Both stop short of the limit, so that feedback still gets into a full spool.
 _HOLDING_SHARE, _QUEUE_SHARE = 0.9, 0.95
+# Eviction looks at every session, so each one makes room for many requests.
+_HEADROOM = 0.01
 _LEDGER_SHARE, _SESSIONS_SHARE = 0.05, 0.1
 # One session's identities then take about half of all sessions' share.
 _BYTES_FOR_EACH_IDENTITY = 512
@@ -18,9 +20,10 @@ def make_room(db: Db, limit: int, now: float, consenting: Collection[int]) -> bo
     """After a write: evict what must go, or refuse the write. Returns whether any is to wipe."""
     if bytes_used(db) <= limit * _HOLDING_SHARE:
         return False
-    trim_bookkeeping(db, limit)
-    excess = _used(db) - int(limit * _HOLDING_SHARE)
-    backlog.evict(db, excess, spared=consenting, now=now)
+    if _used(db) > limit * _HOLDING_SHARE:
+        trim_bookkeeping(db, limit)
+        excess = _used(db) - int(limit * (_HOLDING_SHARE - _HEADROOM))
+        backlog.evict(db, excess, spared=consenting, now=now)
     if _used(db) > limit * (1 if consenting else _QUEUE_SHARE):
         raise SpoolError("it is full of records that wait for the upstream")
     # Wiping is left to the background, unless senders outrun it.

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from seamgate.spool import backlog, directory, parcels
+from seamgate.spool import backlog, census, directory, parcels
 from seamgate.spool.config import SpoolConfig
 from seamgate.spool.database import Database, Db
 from seamgate.spool.errors import SpoolError
@@ -40,9 +40,10 @@ class Spool:
         self._offset = time.time() - _elapsed()
 
     def close(self) -> None:
-        # The next start cannot tell a jump of the clock from time that has passed.
-        with self._opened, suppress(SpoolError), self.transaction():
-            pass
+        # A last transaction follows a jump of the clock, which the next start could not notice.
+        with self._opened, suppress(SpoolError), self.transaction() as db:
+            if self.config.in_memory and (lost := sum(it.items for it in census.totals(db))):
+                _log.warning("The spool was in memory: %s unsent records are forgotten.", lost)
 
     @contextmanager
     def transaction(self) -> Iterator[Db]:

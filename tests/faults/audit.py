@@ -13,6 +13,7 @@ class Audit:
         self._ordeal = ordeal
 
     def run(self):
+        self._ordeal.damage()
         self._subject.start("FEEDBACK_ONLY", size_mib=ROOMY_MIB)
         self._print("When the faults end", self._ordeal.drain())
         self._empty_the_spool()

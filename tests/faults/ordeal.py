@@ -53,6 +53,17 @@ class Ordeal:
 
         return eventually(drained, 120)
 
+    def damage(self):
+        """Change a byte of a held record, as a failing disk would."""
+        path = self._subject.directory / "spool.db"
+        stored = path.read_bytes() if path.exists() else b""
+        for session in reversed(self._silent_sessions()):
+            if (at := stored.find(f"[record {session.number} ".encode())) > 0:
+                self._account.count("machine: damaged record")
+                session.damaged = True
+                path.write_bytes(stored[:at] + b"{" + stored[at + 1 :])
+                return
+
     def _status(self):
         """Whenever anybody looks, the books balance, and hold whole requests only."""
         with self._subject.desk() as desk:
@@ -105,7 +116,7 @@ class Ordeal:
         self._account.expect("CORRUPT" not in log, "a crash is never taken for corruption")
         self._account.expect(" failed: " not in log.replace("upstream failed", ""), "no bug shows")
         if chance.random() < 0.2:
-            self._damage()
+            self.damage()
         return ending != "SIGTERM"
 
     def _change_moods(self):
@@ -134,17 +145,6 @@ class Ordeal:
             if keys := [it.key for it in desk.sessions() if it.session_id in silent]:
                 self._account.count("person: discard")
                 self._account.discarded += desk.discard(keys[0])
-
-    def _damage(self):
-        """Change a byte of a held record, as a failing disk would."""
-        path = self._subject.directory / "spool.db"
-        stored = path.read_bytes() if path.exists() else b""
-        for session in self._silent_sessions()[-3:]:
-            if (at := stored.find(f"[record {session.number} ".encode())) > 0:
-                self._account.count("machine: damaged record")
-                session.damaged = True
-                path.write_bytes(stored[:at] + b"{" + stored[at + 1 :])
-                return
 
     def _silent_sessions(self):
         return [it for it in self._account.sessions if it.ended and not (it.consents or it.in_full)]

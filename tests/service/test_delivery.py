@@ -156,6 +156,14 @@ def test_an_upstream_with_a_small_size_limit_gets_everything(start, collector):
     assert collector.seqs() == list(range(100))
 
 
+def test_a_batch_that_fails_for_its_size_without_saying_so_gets_through(start, collector):
+    collector.answer = lambda received: 504 if len(received.body) > 150_000 else 200
+    gateway = start()
+    gateway.send(*(message(seq, "word " * 4000) for seq in range(12)))
+    assert gateway.drain().sent == 12
+    assert collector.seqs() == list(range(12))
+
+
 def test_an_upstream_that_refuses_everything_is_not_flooded(start, collector):
     collector.answer = lambda received: 400
     gateway = start()

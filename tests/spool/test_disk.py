@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 
+from seamgate.settings.errors import SetupError
 from tests.support.gateway import eventually
 from tests.support.records import feedback, message, request
 
@@ -21,6 +22,13 @@ def small_disk(tmp_path):
         pytest.skip("this user cannot mount a small disk")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(disk):
+    with suppress(OSError), (disk / "other").open("ab", buffering=0) as other:
+        while other.write(bytes(4096)):
+            pass
+    return disk / "other"
 
 
 def test_the_spool_is_private_whatever_the_umask(start, tmp_path):
@@ -37,13 +45,14 @@ def test_the_spool_is_private_whatever_the_umask(start, tmp_path):
     assert stat.S_IMODE(gateway.directory.stat().st_mode) == 0o700
 
 
-def test_in_memory_gates_as_usual_writes_no_record_and_forgets(start, collector):
+def test_in_memory_gates_as_usual_writes_no_record_and_forgets(start, collector, caplog):
     gateway = start("FEEDBACK_ONLY", in_memory=True)
     gateway.send(message(0, "only in memory"), feedback(1), message(2, "only in memory"))
     assert gateway.drain().held == 1
     assert b"only in memory" not in gateway.files()
     assert not list(gateway.directory.glob("spool.db*"))
     gateway.stop()
+    assert "1 unsent records are forgotten" in caplog.text
 
     gateway = start("FEEDBACK_ONLY", in_memory=True)
     gateway.send(feedback(3))
@@ -93,18 +102,29 @@ def test_delivery_goes_on_when_something_else_fills_the_disk(small_disk, start, 
     gateway = start(directory=str(small_disk / "spool"), exporter=small)
     gateway.send(*bulk("s-1", 30))
     eventually(lambda: not (gateway.directory / "spool.db-wal").stat().st_size)
-    with suppress(OSError), (small_disk / "other").open("ab", buffering=0) as other:
-        while other.write(bytes(4096)):
-            pass
+    other = fill(small_disk)
     assert gateway.post(request(message(30)))[0] == 503
+    assert any("disk is full" in warning for warning in gateway.status().warnings)
 
     collector.answer = lambda received: 200
     eventually(lambda: collector.seqs() == list(range(30)))
-    (small_disk / "other").unlink()
+    other.unlink()
     assert gateway.drain().sent == 30
     gateway.send(message(30))
     assert not gateway.drain().warnings
     assert collector.seqs() == list(range(31))
+
+
+def test_a_start_on_a_full_disk_gives_one_line_and_loses_nothing(small_disk, start):
+    spool = str(small_disk / "spool")
+    gateway = start("FEEDBACK_ONLY", directory=spool)
+    gateway.send(message(0))
+    gateway.stop()
+    other = fill(small_disk)
+    with pytest.raises(SetupError, match="disk is full"):
+        start("FEEDBACK_ONLY", directory=spool)
+    other.unlink()
+    assert start("FEEDBACK_ONLY", directory=spool).status().held == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it sets a running process's limits")
