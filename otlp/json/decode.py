@@ -11,7 +11,7 @@ from seamgate.otlp.assembly import Assembly
 from seamgate.otlp.batch import Batch, Envelope, Signal
 from seamgate.otlp.errors import Invalid, Malformed
 from seamgate.otlp.json import plain, syntax
-from seamgate.otlp.json.repeats import WORTH_SPLITTING, SplittingDecoder
+from seamgate.otlp.json.splitting import WORTH_SPLITTING, SplittingDecoder
 from seamgate.otlp.json.typed import UNUSUAL, TypedDecoder
 from seamgate.otlp.limits import check_count
 from seamgate.otlp.signals import SCHEMAS

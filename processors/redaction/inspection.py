@@ -19,6 +19,9 @@ from seamgate.processors.redaction.rules import IDENTITY, Rules
 from seamgate.processors.redaction.screen import PAIR_VALUE, Hits, KeyVerdict, Screen
 from seamgate.processors.redaction.selection import select
 
+PASSES = 6
+"""How often a message is inspected again, while each pass lays bare something new."""
+
 
 class Inspection:
     def __init__(self, rules: Rules, screen: Screen, landmarks: Landmarks, event_type: str) -> None:

@@ -1,13 +1,13 @@
-"""Screens a batch as a whole, and opens only the records that hold a hit."""
+"""Redacts a batch, opening only the records that hold a hit."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
-from seamgate.otlp.batch import Batch, Envelope, Record
+from seamgate.otlp.batch import Batch, Record
 from seamgate.otlp.signals import SCHEMAS, Schema
-from seamgate.otlp.text.collect import collect
 from seamgate.otlp.text.messages import open_message
-from seamgate.otlp.text.needles import MOST_NEEDLES, Needles, key_needle, text_needle
 from seamgate.otlp.text.substitute import Reserved, Substitution
 from seamgate.processors.context import Context
 from seamgate.processors.landmarks import Landmarks
@@ -19,33 +19,14 @@ from seamgate.processors.outcome import (
     summed,
 )
 from seamgate.processors.redaction.config import RedactionConfig
-from seamgate.processors.redaction.inspection import Inspection
+from seamgate.processors.redaction.envelopes import Envelopes, Wrapping, Wrappings
+from seamgate.processors.redaction.groups import Group, screened
+from seamgate.processors.redaction.inspection import PASSES, Inspection
 from seamgate.processors.redaction.rules import Rules
 from seamgate.processors.redaction.screen import Hits, Screen
 
-_GROUP_RECORDS, _GROUP_BYTES = 48, 16 << 10
-_PASSES = 6
 # Swapping holds three copies for each level that it descends, and inspecting only one.
 _LARGEST_SWAPPED = 1 << 20
-_ENVELOPES, _ENVELOPE_BYTES = 128, 4096
-
-
-class _Group(NamedTuple):
-    """Neighbouring records, with the needles for every hit in any of them."""
-
-    records: list[Record]
-    plain: list[bytes]
-    """For texts that can simply be swapped."""
-    contextual: list[bytes]
-
-
-class _Wrapping(NamedTuple):
-    """A redacted envelope."""
-
-    envelope: Envelope
-    counts: dict[str, int]
-    secrets: dict[bytes, str]
-    withhold: bool
 
 
 class Redactor:
@@ -56,7 +37,7 @@ class Redactor:
         self._forget()
 
     def _forget(self) -> None:
-        self._memory: tuple[Screen, dict[tuple[Envelope, str], _Wrapping]] = Screen(self.rules), {}
+        self._memory: tuple[Screen, Wrappings] = Screen(self.rules), {}
 
     def learn(self, secrets: Iterable[str]) -> None:
         self.rules.detector.learn(secrets)
@@ -67,7 +48,7 @@ class Redactor:
         run.redact([record for record in batch.records if record.withheld is None])
         # A marker can lay bare what was glued to a secret, so those records go again until still.
         records = run.unsettled.copy()
-        for _ in range(_PASSES):
+        for _ in range(PASSES):
             before = [(record, record.data) for record in records if record.withheld is None]
             if not before:
                 break
@@ -78,23 +59,18 @@ class Redactor:
 class _Run:
     """The work on one batch."""
 
-    def __init__(
-        self,
-        redactor: Redactor,
-        schema: Schema,
-        screen: Screen,
-        wrappings: dict[tuple[Envelope, str], _Wrapping],
-    ) -> None:
+    def __init__(self, redactor: Redactor, schema: Schema, screen: Screen, kept: Wrappings) -> None:
         self._rules, self._landmarks = redactor.rules, redactor.landmarks
-        self._schema, self._screen, self._wrappings = schema, screen, wrappings
-        self.unsettled: list[Record] = []
+        self._kind, self._screen = schema.record, screen
+        self._inspection = partial(Inspection, self._rules, screen, self._landmarks)
+        self._envelopes = Envelopes(schema, self._inspection, kept)
         self._failures = Failures(redactor.name, RULE_ERROR)
         self._counts: dict[tuple[bytes, ...], dict[str, int]] = {}
-        self._last: tuple[tuple[Envelope, str], _Wrapping] | None = None
+        self.unsettled: list[Record] = []
 
     def redact(self, records: list[Record]) -> None:
         try:
-            groups, hits = self._screened(records)
+            groups, hits = screened(self._kind, records, self._screen)
         except Exception as error:
             if len(records) == 1:
                 return self._failures.withhold(records[0], error)
@@ -102,79 +78,73 @@ class _Run:
                 self.redact([record])
             return None
         swaps = {text: verdict.swap[0] for text, verdict in hits.texts.items() if verdict.swap}
-        substitution = Substitution(self._schema.record, swaps, self._landmarks.identity_keys)
+        substitution = Substitution(self._kind, swaps, self._landmarks.identity_keys)
+        shared = ("envelope", "event_type") if self._rules.by_event else ("envelope",)
         for group in groups:
-            for record in group.records:
-                try:
-                    self._redact(record, group, hits, substitution)
-                except Exception as error:
-                    self._failures.withhold(record, error)
+            for _, alike in groupby(group.records, attrgetter(*shared)):
+                self._redact_alike(group._replace(records=list(alike)), hits, substitution)
         return None
 
-    def _screened(self, records: list[Record]) -> tuple[list[_Group], Hits]:
-        collected = [(members, *self._doubtful(members)) for members in _neighbours(records)]
-        hits = self._screen.hits(
-            set().union(*(keys for _, keys, _ in collected)),
-            set().union(*(texts for _, _, texts in collected)),
-        )
-        groups = []
-        for members, keys, texts in collected:
-            group = _group(members, keys, texts, hits)
-            if len(members) > 1 and len(group.plain) + len(group.contextual) > MOST_NEEDLES:
-                groups += [_group([r], *self._collect([r]), hits) for r in members]
-            else:
-                groups.append(group)
-        return groups, hits
-
-    def _collect(self, records: list[Record]) -> tuple[set[bytes], set[bytes]]:
-        return collect(self._schema.record, b"".join([record.data for record in records]))
-
-    def _doubtful(self, records: list[Record]) -> tuple[set[bytes], set[bytes]]:
-        keys, texts = self._collect(records)
-        return keys - self._screen.keys.harmless, texts - self._screen.texts.harmless
-
-    def _redact(self, record: Record, group: _Group, hits: Hits, swaps: Substitution) -> None:
-        rules, data = self._rules, record.data
-        wrapping = self._wrapping(record)
-        needles: Needles = None
-        contextual = group.contextual
-        if len(group.plain) + len(contextual) <= MOST_NEEDLES:
-            contextual = contextual and [needle for needle in contextual if needle in data]
-            needles = contextual + [needle for needle in group.plain if needle in data]
+    def _redact_alike(self, group: Group, hits: Hits, substitution: Substitution) -> None:
+        """Records that share their envelope, and the rules for it."""
+        records = group.records
+        try:
+            event_type = records[0].event_type if self._rules.by_event else ""
+            wrapping = self._envelopes.wrapping(records[0].envelope, event_type)
+            careful = {id(record) for record in self._needing_context(group, wrapping)}
+        except Exception as error:
+            for record in records:
+                self._failures.withhold(record, error)
+            return
+        plain = [record for record in records if id(record) not in careful] if careful else records
+        for needle in [b""] if group.is_crowded else group.plain:
+            for record in [record for record in plain if needle in record.data]:
+                try:
+                    record.data, swapped = substitution.apply(record.data, needle)
+                    add_findings(record, self._counts.get(swapped) or self._count(swapped, hits))
+                except Reserved:
+                    careful.add(id(record))
+                except Exception as error:
+                    self._failures.withhold(record, error)
         if (
-            contextual
-            or (needles != [] and len(data) > _LARGEST_SWAPPED)
-            or (rules.selects and rules.may_select(record))
-            or (wrapping.secrets and any(secret in data for secret in wrapping.secrets))
+            careful
+            or wrapping.withhold
+            or wrapping.counts
+            or wrapping.envelope != records[0].envelope
         ):
-            wrapping = self._inspect(record, needles, hits, wrapping)
-        elif needles != []:
-            try:
-                record.data, swapped = swaps.apply(data, needles)
-                add_findings(record, self._count(swapped, hits))
-            except Reserved:
-                wrapping = self._inspect(record, needles, hits, wrapping)
-        record.envelope = wrapping.envelope
-        if wrapping.counts:
-            add_findings(record, wrapping.counts)
-        if wrapping.withhold:
-            record.withheld = WITHHELD_BY_RULE
+            for record in records:
+                try:
+                    inspect = id(record) in careful
+                    (self._inspect(record, group, hits, wrapping) if inspect else wrapping).wrap(
+                        record
+                    )
+                except Exception as error:
+                    self._failures.withhold(record, error)
+
+    def _needing_context(self, group: Group, wrapping: Wrapping) -> list[Record]:
+        """Those in which swapping one text for another would not do."""
+        records = group.records
+        is_huge = len(records[0].data) > _LARGEST_SWAPPED
+        if (group.is_crowded and group.contextual) or (is_huge and group.plain):
+            return records
+        signs = (*group.contextual, *wrapping.secrets)
+        found = [record for sign in signs for record in records if sign in record.data]
+        return [*found, *filter(self._rules.may_select, records)] if self._rules.selects else found
 
     def _count(self, swapped: tuple[bytes, ...], hits: Hits) -> dict[str, int]:
-        if swapped not in self._counts:
-            counts: dict[str, int] = {}
-            for text in swapped:
-                swap = hits.texts[text].swap
-                counts = summed(counts, swap[1] if swap else {})
-            self._counts[swapped] = counts
-        return self._counts[swapped]
+        counts: dict[str, int] = {}
+        for text in swapped:
+            swap = hits.texts[text].swap
+            counts = summed(counts, swap[1] if swap else {})
+        self._counts[swapped] = counts
+        return counts
 
-    def _inspect(
-        self, record: Record, needles: Needles, hits: Hits, wrapping: _Wrapping
-    ) -> _Wrapping:
-        inspection = Inspection(self._rules, self._screen, self._landmarks, record.event_type)
-        root = open_message(self._schema.record, record.data)
-        inspection.examine(root, needles, hits)
+    def _inspect(self, record: Record, group: Group, hits: Hits, wrapping: Wrapping) -> Wrapping:
+        inspection = self._inspection(record.event_type)
+        root = open_message(self._kind, record.data)
+        needles = (*group.contextual, *group.plain)
+        present = None if group.is_crowded else [each for each in needles if each in record.data]
+        inspection.examine(root, present, hits)
         marks = inspection.finish(wrapping.secrets)
         record.data = root.encode()
         add_findings(record, dict(marks.counts))
@@ -184,63 +154,5 @@ class _Run:
             self.unsettled.append(record)
         around = wrapping.envelope.resource + wrapping.envelope.scope
         if any(secret in around for secret in inspection.secrets):
-            return self._rewrap(record, inspection.secrets)
+            return self._envelopes.redact(record.envelope, record.event_type, inspection.secrets)
         return wrapping
-
-    def _wrapping(self, record: Record) -> _Wrapping:
-        key = record.envelope, record.event_type if self._rules.by_event else ""
-        wrapping = self._wrappings.get(key)
-        if wrapping is None:
-            # One too large to keep still serves the records that follow it.
-            if not self._last or self._last[0] != key:
-                self._last = key, self._rewrap(record, {})
-            wrapping = self._last[1]
-            if len(self._wrappings) >= _ENVELOPES:
-                self._wrappings.clear()
-            if len(key[0].resource) + len(key[0].scope) + len(key[1]) <= _ENVELOPE_BYTES:
-                self._wrappings[key] = wrapping
-        return wrapping
-
-    def _rewrap(self, record: Record, secrets: Mapping[bytes, str]) -> _Wrapping:
-        wrapping = _Wrapping(record.envelope, {}, {}, False)
-        for _ in range(_PASSES):
-            inspection = Inspection(self._rules, self._screen, self._landmarks, record.event_type)
-            resource = open_message(self._schema.resource, wrapping.envelope.resource)
-            scope = open_message(self._schema.scope, wrapping.envelope.scope)
-            inspection.examine(resource)
-            inspection.examine(scope)
-            marks = inspection.finish(secrets)
-            wrapping = _Wrapping(
-                Envelope(resource.encode(), scope.encode()),
-                summed(wrapping.counts, marks.counts),
-                wrapping.secrets | inspection.secrets,
-                wrapping.withhold or marks.withhold,
-            )
-            if not marks.unsettled:
-                break
-        return wrapping
-
-
-def _neighbours(records: list[Record]) -> Iterator[list[Record]]:
-    """Small records share the cost of collecting. A large one has only its own needles sought."""
-    group: list[Record] = []
-    size = 0
-    for record in records:
-        if len(record.data) > _GROUP_BYTES // 4:
-            yield [record]
-            continue
-        group.append(record)
-        size += len(record.data)
-        if len(group) == _GROUP_RECORDS or size > _GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
-def _group(records: list[Record], keys: set[bytes], texts: set[bytes], hits: Hits) -> _Group:
-    plain: list[bytes] = []
-    contextual = [key_needle(key) for key in hits.keys.keys() & keys]
-    for text in hits.texts.keys() & texts:
-        (plain if hits.texts[text].swap else contextual).append(text_needle(text))
-    return _Group(records, plain, contextual)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from seamgate.otlp.repeats import Repeats
 from seamgate.otlp.text.needles import Needles, few
 from seamgate.processors.landmarks import CONSENTING_SESSION, may_be_event
 from seamgate.processors.memo import Memo
@@ -55,6 +56,8 @@ class Screen:
         self._cues = {STREAM, PAIR_VALUE, *rules.hashed_keys}
         self.keys = Memo(self._judge_keys, _weight, _KEY_BYTES)
         self.texts = Memo(self._judge_texts, _weight, _TEXT_BYTES)
+        self.parts = Repeats[tuple[set[bytes], set[bytes]]]()
+        """The keys and texts of tool schemas, less those that are harmless."""
 
     def hits(self, keys: set[bytes], texts: set[bytes]) -> Hits:
         return Hits(self.keys.hits(keys), self.texts.hits(texts))

@@ -1,7 +1,4 @@
-"""Decodes large log records in parts, and a part that repeats only once.
-
-A harness sends its tool schemas with every model request, and they are most of its bytes.
-"""
+"""Decodes large log records in parts, so that a part that repeats is decoded once."""
 
 from typing import Any
 
@@ -10,23 +7,18 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue, KeyValu
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from seamgate.otlp.json.typed import TypedDecoder
+from seamgate.otlp.repeats import WORTH_KEEPING, Repeats
 from seamgate.otlp.wire import field
 
 WORTH_SPLITTING = range(4 << 10, 1 << 20)
-_WORTH_KEEPING = 2 << 10
-_MOST_KEPT = 4 << 20
 _SECOND_LEVEL = ("body", "kvlistValue", "values", "value", "kvlistValue", "values")
 
 
 class SplittingDecoder:
-    """Safe from any thread: at worst, a race forgets a part or miscounts the bound by one."""
-
     def __init__(self) -> None:
         self._record = TypedDecoder(LogRecord, camel=True, unread=_SECOND_LEVEL)
         self._pair = TypedDecoder(KeyValue, camel=True)
-        # Parts are found by their length, which costs nothing to hash, and then compared.
-        self._kept: dict[int, tuple[Raw, bytes]] = {}
-        self._kept_bytes = 0
+        self._repeats = Repeats[bytes]()
 
     def decode(self, raw: Raw) -> bytes:
         tree = self._record.tree(raw)
@@ -44,16 +36,12 @@ class SplittingDecoder:
         return self._pair.serialize(pair) + value
 
     def _inner(self, raw: Raw) -> bytes:
-        size = len(raw)
-        if (kept := self._kept.get(size)) and kept[0] == raw:
-            return kept[1]
+        if data := self._repeats.get(raw):
+            return data
         data = self._pair.decode(raw)
         # Only structure is slow to decode, and only structure shrinks as protobuf.
-        if size >= _WORTH_KEEPING and len(data) < 0.85 * size:
-            if self._kept_bytes > _MOST_KEPT:
-                self._kept, self._kept_bytes = {}, 0
-            self._kept[size] = raw.copy(), data
-            self._kept_bytes += size + len(data)
+        if len(raw) >= WORTH_KEEPING and len(data) < 0.85 * len(raw):
+            self._repeats.keep(raw.copy(), data)
         return data
 
 
