@@ -32,7 +32,7 @@ def one_line(text: str) -> str:
 
 
 def painter() -> Paint:
-    """For long output, on which printing through `rich` takes fifty times as long."""
+    """Plain strings are far quicker to print than `rich` text. NO_COLOR leaves no style at all."""
     out = console()
     if out.color_system is None or out.no_color or out.legacy_windows:
         return lambda text, style: text

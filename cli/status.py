@@ -1,12 +1,9 @@
 """`seamgate status`."""
 
-from rich.text import Text
-
 from seamgate.cli.access import Access
 from seamgate.cli.figures import counted, size, span, tally
 from seamgate.cli.options import AsJson, Configs, Sets
-from seamgate.cli.reports import print_json
-from seamgate.cli.terminal import console, harmless
+from seamgate.cli.reports import one_line, painter, print_json
 from seamgate.processors.gate.config import Mode
 from seamgate.service.status import ExporterStatus, Status
 from seamgate.spool.config import SpoolConfig
@@ -27,11 +24,10 @@ def command(configs: Configs = None, sets: Sets = None, as_json: AsJson = False)
     if as_json:
         print_json(status)
         return
-    out = console()
-    for label, value in _rows(status, access.spool):
-        out.print(Text.assemble((f"{label:<12}", "bold"), harmless(value)))
-    for warning in status.warnings:
-        out.print(f"Warning: {harmless(warning)}", style="yellow")
+    paint, rows = painter(), _rows(status, access.spool)
+    lines = [paint(f"{label:<12}", "bold") + one_line(value) for label, value in rows]
+    lines += [paint(f"Warning: {one_line(warning)}", "yellow") for warning in status.warnings]
+    print("\n".join(lines), flush=True)
 
 
 def _rows(status: Status, spool: SpoolConfig) -> list[tuple[str, str]]:

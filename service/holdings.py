@@ -60,7 +60,10 @@ class Copy(Struct, array_like=True, gc=False):
 
 def outlook(db: Db, row: sessions.Row, gate: Gate) -> Outlook:
     history, floored = history_of(row), gate.is_floored(versioned=row.versioned)
-    window = history.window(history.next_position(), floored=floored)
+    # With no floor, feedback after a crash also releases the crashed run up to its own seq,
+    # which nobody knows yet. Showing too much is the safe mistake.
+    at = history.next_position() if floored else Position(END, END)
+    window = history.window(at, floored=floored)
     consent = history.windows[-1].last if history.windows else None
     return Outlook(release_of(row.id, window, parcels.newest(db)), consent)
 

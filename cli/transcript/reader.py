@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from seamgate.cli.access import Access
-from seamgate.otlp.batch import Record
-from seamgate.processors.gate.history import START
+from seamgate.otlp.batch import Position, Record
+from seamgate.processors.gate.history import END, START
 from seamgate.processors.gate.profiles import PROFILES
 from seamgate.service import holdings
 from seamgate.service.holdings import Copy, Place, Spot
@@ -87,6 +87,8 @@ class Transcript:
         yield from self._read(page) if page else ()
 
     def count_local(self) -> int:
+        if all(map(self.outlook.release.covers, (START, Position(END, END)))):
+            return 0
         return sum(not spot.covered for spot in self._reader.spots(self.outlook, START.seq))
 
     def _read(self, page: list[Spot]) -> Iterator[Held]:

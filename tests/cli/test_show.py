@@ -46,6 +46,21 @@ def test_show_agrees_with_the_release_that_follows(gateway, collector, events, n
     assert shown["would_release"] == len(sent) > 0
 
 
+def test_with_no_floor_nothing_leaves_after_a_crash_that_was_not_shown(start, collector):
+    gateway = start("FEEDBACK_ONLY", gate={"include_earlier_runs": True})
+    events, next_seq, _ = STORIES["crashed below a resume"]
+    for each in events:
+        gateway.send(each)
+
+    shown = {each["time_unix_nano"] for each in report(gateway, "show", "s-1")["records"]}
+    gateway.send(feedback(next_seq, ms=1000))
+
+    gateway.drain()
+    sent = {log.record.time_unix_nano for log in collector.logs() if log.ms < 1000}
+    assert len(sent) == 7
+    assert sent <= shown
+
+
 def test_earlier_runs_are_counted_and_shown_only_on_request(start):
     gateway = start("FEEDBACK_ONLY")
     gateway.send(message(0, "yesterday"), resume(1), message(2, "today"))
