@@ -12,7 +12,7 @@ CONTEXT = {"allow_interspersed_args": False}
 
 def command(
     words: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="The agent and its arguments.")
+        list[str], typer.Argument(metavar="COMMAND", help="The agent and its arguments, after --.")
     ],
     configs: Configs = None,
     sets: Sets = None,

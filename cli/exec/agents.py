@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from seamgate.cli.exec import harness
-from seamgate.cli.exec.trust import trust
+from seamgate.cli.exec.trust import AUTHORITIES, trust
 from seamgate.service.hosting.welcome import Entrance, Welcome
 from seamgate.settings.errors import SetupError
 
@@ -126,13 +126,15 @@ def _silence_gemini(launch: Launch) -> None:
 
 
 def _point_codex(launch: Launch, entrance: Entrance) -> None:
-    def exporter(signal: str) -> str:
-        url = entrance.urls.get(signal)
-        return (
-            f'{{otlp-http={{endpoint={json.dumps(url)},protocol="binary"}}}}' if url else '"none"'
-        )
-
-    _configure_codex(launch, exporter("logs"), exporter("traces"))
+    options = 'protocol="binary"'
+    if entrance.certificates:
+        authorities = json.dumps(launch.environment[AUTHORITIES], ensure_ascii=False)
+        options += f",tls={{ca-certificate={authorities}}}"
+    exporters = {
+        signal: f"{{otlp-http={{endpoint={json.dumps(url)},{options}}}}}"
+        for signal, url in entrance.urls.items()
+    }
+    _configure_codex(launch, exporters["logs"], exporters.get("traces", '"none"'))
     _give_headers(launch, entrance, "HEADERS")
 
 

@@ -15,9 +15,7 @@ _PACKAGE = "@deepseek-ai/dsh"
 _FIRST_TO_REFUSE_FULL = 0, 1, 3
 _VERSION = re.compile(r"(\d+)\.(\d+)\.(\d+)")
 _PATCH = "cordis.patch.yml"
-_TELEMETRY_ROW = re.compile(
-    r"(?s)\bid[\"']?: *[\"']?session-telemetry-otel\b(.*?)(?=\bid[\"']?:|\Z)"
-)
+_TELEMETRY_ROW = re.compile(r"(?s)\bid[\"']?: *[\"']?[\w-]*telemetry-otel\b(.*?)(?=\bid[\"']?:|\Z)")
 _URL = re.compile(r"\burl[\"']?:(.*(?:\n.*)?)")
 
 

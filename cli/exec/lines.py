@@ -49,6 +49,8 @@ def closing(before: Tally, after: Tally | None, *, interrupted: bool) -> str:
         sentences.append("The gateway restarted meanwhile, so some records may be missing.")
     elif before.present > 1 or after.joined > before.joined:
         sentences.append("These include other runs at the same time.")
+    if new.mode != old.mode:
+        sentences.append(f"Its mode is now {new.mode}.")
     if change["queued"] or change["set aside"]:
         sentences.append(f"Upstream: {new.last_error or 'no answer yet'}.")
     return " ".join(sentences)

@@ -15,7 +15,6 @@ RELAYED = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM),
 )
-_WITNESS = "/bin/sh", "-c", "ulimit -c 0; trap '' TSTP TTIN TTOU; exec cat"
 
 
 class Relay:
@@ -25,7 +24,8 @@ class Relay:
         self._busy = False
 
     def __enter__(self) -> Self:
-        self._summon()
+        self._witness = _summon()
+        self._answers()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -56,20 +56,20 @@ class Relay:
         self._busy = False
 
     def _was_for_all(self) -> bool:
-        if self._answers():
-            return False
-        self._witness.communicate()
-        was_signalled = -self._witness.returncode in RELAYED
-        self._summon()
-        return was_signalled
-
-    def _summon(self) -> None:
-        pipe = subprocess.PIPE
-        self._witness = subprocess.Popen(_WITNESS, 0, stdin=pipe, stdout=pipe)
-        self._answers()
+        for_all = False
+        while not self._answers() and -self._witness.wait() in RELAYED:
+            self._witness.communicate()
+            self._witness, for_all = _summon(), True
+        return for_all
 
     def _answers(self) -> bool:
         assert self._witness.stdin and self._witness.stdout
         with suppress(BrokenPipeError):
             self._witness.stdin.write(b"\n")
         return bool(self._witness.stdout.read(1))
+
+
+def _summon() -> subprocess.Popen[bytes]:
+    script = "ulimit -c 0; trap '' TSTP TTIN TTOU; PATH=/bin:/usr/bin:$PATH; exec cat"
+    pipe = subprocess.PIPE
+    return subprocess.Popen(["/bin/sh", "-c", script], bufsize=0, stdin=pipe, stdout=pipe)

@@ -10,7 +10,7 @@ from seamgate.service.hosting.welcome import Entrance
 from seamgate.settings.errors import SetupError
 from seamgate.spool.directory import write_private
 
-_AUTHORITIES = "NODE_EXTRA_CA_CERTS"
+AUTHORITIES = "NODE_EXTRA_CA_CERTS"
 _CLIENT_CERTIFICATES = (
     "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE",
     "OTEL_EXPORTER_OTLP_LOGS_CLIENT_CERTIFICATE",
@@ -26,12 +26,12 @@ def trust(entrance: Entrance, directory: Path, environment: dict[str, str]) -> N
         )
     bundle = f"{entrance.certificates}\n".encode()
     with suppress(OSError):  # Node too goes on without a file that it cannot read.
-        bundle += Path(environment.get(_AUTHORITIES, "")).read_bytes()
+        bundle += Path(environment.get(AUTHORITIES, "")).read_bytes()
     # Node takes one file, so the user's authorities are in it too. Runs may differ in those.
     path = directory / f"trusted-{hashlib.sha256(bundle).hexdigest()[:12]}.pem"
     if not path.exists():
         write_private(path, bundle)
-    environment[_AUTHORITIES] = str(path)
+    environment[AUTHORITIES] = str(path)
     _check(entrance, path)
 
 
@@ -46,7 +46,7 @@ def _check(entrance: Entrance, authorities: Path) -> None:
         cause = error.verify_message.rstrip(".")
         raise SetupError(
             f"The agent would refuse the gateway's certificate: {cause}. "
-            f"It must be for {entrance.host}, and its authority must be in {_AUTHORITIES}."
+            f"It must be for {entrance.host}, and its authority must be in {AUTHORITIES}."
         ) from None
     except OSError:
         pass  # The listener may want the client certificate, which is the agent's to show.

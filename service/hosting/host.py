@@ -1,5 +1,6 @@
 """What a run of `seamgate exec` can ask of a gateway, through the control channel."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -41,7 +42,7 @@ class Host:
             raise SetupError(
                 f"{plan.spool.directory}: a gateway with a different configuration is using this "
                 f"spool ({plan.gate.mode}, sending to {_destination(plan)}). Give the same "
-                "configuration, stop that gateway, or set another file_storage directory."
+                f"configuration, stop process {os.getpid()}, or set another file_storage directory."
             )
         entrance = find_entrance(plan, self.endpoints)
         with self.leases.hold():
