@@ -138,5 +138,5 @@ def test_what_could_not_be_sent_is_said_and_goes_with_the_next_run(configure, ex
     collector.answer = lambda _: 200
     run = execute(spooled)
     run.send(message(2))
-    run.finish()
+    assert "0 records held, 1 sent, 0 secrets" in run.finish()
     assert collector.seqs() == [0, 1, 2]
