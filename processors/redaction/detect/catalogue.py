@@ -17,13 +17,14 @@ import re2
 from seamgate.processors.redaction.detect.cache import cached
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, regex
 from seamgate.processors.redaction.detect.names import BUILT_IN, Rule
-from seamgate.processors.redaction.detect.placeholders import is_placeholder
-from seamgate.processors.redaction.detect.shapes import is_random
+from seamgate.processors.redaction.detect.placeholders import is_generated
 
-# Built-in rules find these with tighter spans, or without a label as vague as "key".
+# Built-in rules find these: cut short too, or with tighter spans, or under a label less vague.
 _REPLACED = regex(
-    r"curl-|gcp-(?:application|service)|generic-|mongodb-connection|deepseek-|kimi-|"
-    r"alibaba-(?:secret|sts)|ovh-|azure-s(?:ervicebus|torage)|aws-session|slack-webhook|sidekiq-sens"
+    r"github-|anthropic-|openai-|openrouter|deepseek-|kimi-|npm|pypi-|stripe-|gcp-(?:api|app|serv)|"
+    r"aws-(?:access|session)|huggingface-access|gitlab-(?:pat|deploy|runner-auth)|slack-?(?!sess)|"
+    r"curl-|generic-|mongodb-connection|alibaba-(?:secret|sts)|ovh-|azure-s(?:ervicebus|torage)|"
+    r"sidekiq-sens"
 )
 _NARROW_ENDINGS = (
     r"""(?:\\?['"\x60]|[\s;]|\\[nr]|$)""",
@@ -81,7 +82,7 @@ def _matcher(name: str, pattern: str, group: int | None) -> Matcher:
                 continue
             # A prefix may be a word, or start with a dollar sign, so the end is what tells.
             secret = line[first:position].lstrip(b"$")
-            if (is_random(secret) or is_random(secret[-20:])) and not is_placeholder(secret):
+            if is_generated(secret) or is_generated(secret[-20:]):
                 yield Finding(start + first, start + position, name)
 
     return Matcher((pattern,), find, name)

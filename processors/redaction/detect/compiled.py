@@ -4,35 +4,40 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from seamgate.processors.redaction.detect import (
+from seamgate.processors.redaction.detect import catalogue, views
+from seamgate.processors.redaction.detect.finding import Matcher
+from seamgate.processors.redaction.detect.names import BUILT_IN, Rule
+from seamgate.processors.redaction.detect.rules import (
     assignments,
-    catalogue,
     commands,
+    cookies,
+    emails,
+    home_paths,
     manifests,
     nearby,
-    personal,
+    numbers,
     positions,
     private_keys,
     tables,
     tokens,
-    views,
     web,
 )
-from seamgate.processors.redaction.detect.finding import Matcher
-from seamgate.processors.redaction.detect.names import BUILT_IN, Rule
 from seamgate.processors.redaction.detect.screen import Screen
 
 _FAMILIES = (
-    tokens,
-    private_keys,
-    web,
-    commands,
-    positions,
-    tables,
-    manifests,
     assignments,
+    commands,
+    cookies,
+    emails,
+    home_paths,
+    manifests,
     nearby,
-    personal,
+    numbers,
+    positions,
+    private_keys,
+    tables,
+    tokens,
+    web,
 )
 
 
@@ -62,5 +67,5 @@ def provided(cache_directory: Path) -> tuple[list[Rule], Screen[Matcher]]:
 @cache
 def source_digest() -> str:
     """Changes with any built-in rule, since the rules are this package's code."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

@@ -3,7 +3,6 @@
 import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -14,19 +13,16 @@ from seamgate.processors.redaction.detect.finding import Finding
 from seamgate.processors.redaction.detect.labels import key_label
 from seamgate.processors.redaction.detect.names import BUILT_IN, CATALOGUE, KNOWN_VALUE, Rule
 from seamgate.processors.redaction.detect.patterns import PatternSet, known_patterns
+from seamgate.processors.redaction.detect.rules.cookies import holds_secret_cookie
 from seamgate.processors.redaction.detect.screen import Texts
 from seamgate.processors.redaction.detect.search import Findings, Search
-from seamgate.processors.redaction.detect.values import is_secret
-from seamgate.processors.redaction.detect.web import holds_secret_cookie, without_scheme
+from seamgate.processors.redaction.detect.values import is_secret, without_scheme
 from seamgate.processors.redaction.marker import MARKERS, OPENING
 
 __all__ = ["Detector", "Finding"]
 
 # Of two rules with one span, the one that says more about it comes first.
 _KINDS = ("custom", "private-key", "token", "catalogue", "credential", "known", "personal")
-_PERSONAL = frozenset(name for name, rule in BUILT_IN.items() if rule.kind == "personal")
-_SECOND_LOOKS = 3
-_NO_PATTERNS = PatternSet([])
 
 
 class Detector:
@@ -65,9 +61,8 @@ class Detector:
         self.rules += [Rule(name, "custom", pattern) for name, pattern in patterns.items()]
         self._ranks = {rule.name: _KINDS.index(rule.kind) for rule in self.rules}
         if unknown := min(named - self._ranks.keys(), default=None):
-            hint = "".join(
-                f" Did you mean {n!r}?" for n in get_close_matches(unknown, self._ranks, 1)
-            )
+            likely = get_close_matches(unknown, self._ranks, n=1)
+            hint = f" Did you mean {likely[0]!r}?" if likely else ""
             raise ValueError(f"there is no rule named {unknown!r}.{hint}")
         off_kind = "catalogue" if CATALOGUE in disabled else None
         defaults = {rule.name for rule in self.rules if rule.default and rule.kind != off_kind}
@@ -109,20 +104,7 @@ class Detector:
         if OPENING in batch.joined:
             batch = Texts([self._blank(text) if OPENING in text else text for text in texts])
         search = Search(self._encodings, self._screens, self._pattern_set, self.active, screened)
-        found = latest = search.run(batch)
-        # Masking a secret changes what stands beside its neighbours, and can bring one to light.
-        # Looking again now leaves nothing for a second pass to find.
-        built_in = replace(search, patterns=_NO_PATTERNS)
-        for _ in range(_SECOND_LOOKS):
-            again = [n for n, new in latest.items() if any(f.rule not in _PERSONAL for f in new)]
-            if not again:
-                break
-            masked = [_starred(batch.each[index], found[index]) for index in again]
-            latest = {}
-            for number, findings in built_in.run(Texts(masked)).items():
-                if new := [f for f in findings if masked[number][f.start : f.end].strip(b"*")]:
-                    latest[again[number]] = new
-                    found[again[number]] += new
+        found = search.until_settled(batch)
         return {index: self._in_order(findings) for index, findings in found.items()}
 
     def _blank(self, text: bytes) -> bytes:
@@ -145,10 +127,3 @@ class Detector:
                 reached[finding.rule] = finding.end
                 kept.append(finding)
         return kept
-
-
-def _starred(text: bytes, findings: Iterable[Finding]) -> bytes:
-    masked = bytearray(text)
-    for start, end, _ in findings:
-        masked[start:end] = b"*" * (end - start)
-    return bytes(masked)

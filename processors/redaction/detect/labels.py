@@ -31,18 +31,26 @@ def _any(alternatives: str) -> str:
     return f"(?:{'|'.join(alternatives.split())})"
 
 
-_CJK_PASSWORD = _any("密码 密碼 口令 パスワード 비밀번호")
-CJK_STEMS = f"{_CJK_PASSWORD}|{_any('密钥 秘钥 密鑰 金鑰 私钥 令牌 凭证 凭据 授权码')}"
+_CJK_PASSWORD = "密码|密碼|口令|パスワード|비밀번호"
+CJK_STEMS = f"{_CJK_PASSWORD}|密钥|秘钥|密鑰|金鑰|私钥|令牌|凭证|凭据|授权码"
 _EUROPEAN_PASSWORD = "пароль|Пароль|contraseña|senha|kennwort|mot de passe"
-_SURE_KEY = _any("api access secret signing encryption master")
-_SURE_TOKEN = _any("api access auth refresh bearer")
+_SURE_KEYS = ("api", "access", "secret", "signing", "encryption", "master")
+_SURE_TOKENS = ("api", "access", "auth", "refresh", "bearer")
 
-# Every label holds a stem. Only one with a strong stem can make a plain word a secret.
-STRONG_STEMS = (
-    f"{_SURE_KEY}[ _.-]?key|{_SURE_TOKEN}[ _.-]?token|{_EUROPEAN_PASSWORD}|"
-    "pass|pwd|pswd|pw|psk|secret|masterauth"
+# Every label holds a stem. Only one with a strong stem can make a plain word a secret. `re` is
+# quick to pass over text when each alternative starts with a literal, so they are kept flat.
+STRONG_STEMS = "|".join(
+    [
+        *(f"{kind}[ _.-]?key" for kind in _SURE_KEYS),
+        *(f"{kind}[ _.-]?token" for kind in _SURE_TOKENS),
+        _EUROPEAN_PASSWORD,
+        "pass|pwd|pswd|pw|psk|secret|masterauth",
+    ]
 )
-WEAK_STEMS = "(?:private|license|app|unseal|recovery) key|token|key|auth|authorization|cred|credential|salt|pepper|sessid|jsessionid|_pat|_sk"
+WEAK_STEMS = (
+    "private key|license key|app key|unseal key|recovery key|token|key|auth|authorization|cred|"
+    "credential|salt|pepper|sessid|jsessionid|_pat|_sk"
+)
 _STRONG = regex(f"{STRONG_STEMS}|{CJK_STEMS}")
 _STEM = regex(f"{STRONG_STEMS}|{CJK_STEMS}|{WEAK_STEMS}")
 _FOREIGN = regex(rf"(?:({_CJK_PASSWORD}|{_EUROPEAN_PASSWORD})|{CJK_STEMS})(?:明文|值)?\d*$")
@@ -72,7 +80,8 @@ _LABELS = tuple(
         (rf"{_ACCOUNT} ?(?:pass|pw)", "password", 0),
         (r"pass|pw|passwords", "password", 1),
         (rf"{_NO_CREDENTIAL} (?:key token|token|key|secret)|^(?:user )?signingkey", "", 0),
-        (rf"{_SURE_KEY} ?key|{_SURE_TOKEN} ?token|\w*secret", "secret", 0),
+        (rf"(?:{'|'.join(_SURE_KEYS)}) ?key|\w*secret", "secret", 0),
+        (rf"(?:{'|'.join(_SURE_TOKENS)}) ?token", "secret", 0),
         (rf"(?:{_ISSUER}|api) ?keys?|\w*apikey|\w*token|secrets", "secret", 1),
         (r"credentials?|creds", "password", 1),
         (r"authorization", "auth-header", 1),

@@ -6,23 +6,32 @@ from seamgate.processors.redaction.detect.finding import regex
 from seamgate.processors.redaction.detect.literals import OPENING
 
 _CLOSE = r"(?:[\"'`]\]?|\]|\*\*?|`\*\*|”|」|】|）)?"
-_ASIDE = r"(?: (?:(?:is generated )?for|of|on|to) (?:'[^\s'\\]+'|[^\s:=\\]+(?: [^\s:=\\]+){0,3})| \d| \[[\w*]*\]| \([^()\n\\]*\)|（[^\n:=\\]{1,30}）)?"
+# What may come between a label and its link: "password for bob: …", "Key 1: …".
+_ASIDE = (
+    r"(?: (?:(?:is generated )?for|of|on|to) (?:'[^\s'\\]+'|[^\s:=\\]+(?: [^\s:=\\]+){0,3})"
+    r"| \d| \[[\w*]*\]| \([^()\n\\]*\)|（[^\n:=\\]{1,30}）)?"
+)
 _TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As String) ?|\[\w*\] ?)"
 # A line break, and the next line's number or diff mark.
 _BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|→)|[+-])?[ \t]*"
 _SPACE = rf"(?:{_BREAK}|[ \t]*)"
-_ATTRIBUTE = rf"(?:[\"']?(?:type|description|sensitive|id|class)[\"']? *[:=] *(?:\"[^\"\n\\]*\"|\w+),?{_SPACE})"
+_ATTRIBUTE = (
+    rf"(?:[\"']?(?:type|description|sensitive|id|class)[\"']? *[:=] *"
+    rf"(?:\"[^\"\n\\]*\"|\w+),?{_SPACE})"
+)
 
 # In the order that they are tried.
 LINKS = {
     # name: DB_PASSWORD, value: …
     "field": (
-        rf"[\"']?(?:,|:? ?\{{)?{_SPACE}{_ATTRIBUTE}{{0,3}}[\"']?(?:(?:Parameter|android:)?value|default|content)"
+        rf"[\"']?(?:,|:? ?\{{)?{_SPACE}{_ATTRIBUTE}{{0,3}}"
+        r"[\"']?(?:(?:Parameter|android:)?value|default|content)"
         r"[\"']? *[:=] *(?:\{ ?\"stringValue\": ?)?"
     ),
     # <password>…
     "element": (
-        rf"(?:</(?:key|name|param-name|t[dh])>{_SPACE}<(?:string|value|param-value|td)|[\"']?(?: [\w:]+=\"[^\"\n\\]*\")*)>"
+        rf"(?:</(?:key|name|param-name|t[dh])>{_SPACE}<(?:string|value|param-value|td)"
+        rf"|[\"']?(?: [\w:]+=\"[^\"\n\\]*\")*)>"
         rf"{_SPACE}(?:<!\[CDATA\[)?"
     ),
     # password: str = "…", password == "…"
@@ -32,15 +41,20 @@ LINKS = {
     # "api_keys": ["…", "…"]
     "list": rf"{_CLOSE} ?[:=] ?\[{_SPACE}",
     "wrapped": rf"{_CLOSE} ?(?::|：|= ?[(\\]?){_BREAK}(?:- )?",
-    "assign": rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝)(?:\*\* )?[ \t]*(?:!!str +|&\w+ +)?",
+    "assign": (
+        rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝)(?:\*\* )?[ \t]*"
+        r"(?:!!str +|&\w+ +)?"  # YAML's tags and anchors
+    ),
     # ("password", "…")
     "pair": r"[\"'] ?, *",
     "call": r"\(",
     # the password is …
     "prose": (
-        rf"{_CLOSE}{_ASIDE}(?:(?:'s| is| was| to| as| be| (?:should|will|must) be| (?:has been |is |was )?"
-        r"(?:set|changed|reset) to)(?: now| still| just)?:? +| *(?:\||->|→|-|—) +| ?"
-        r"(?:就|都|已|应该|默认|现在)?(?:(?:修改|改|设置|设|重置|换|更新)(?:为|成|為)(?:了)?|是|为|為|は)(?::|：)? *)"
+        rf"{_CLOSE}{_ASIDE}(?:(?:'s| is| was| to| as| be| (?:should|will|must) be"
+        r"| (?:has been |is |was )?(?:set|changed|reset) to)(?: now| still| just)?:? +"
+        r"| *(?:\||->|→|-|—) +"
+        r"| ?(?:就|都|已|应该|默认|现在)?"
+        r"(?:(?:修改|改|设置|设|重置|换|更新)(?:为|成|為)(?:了)?|是|为|為|は)(?::|：)? *)"
     ),
     "space": r"[\"'`]?[ \t]+(?:[057] )?",
     # 密码…

@@ -53,8 +53,8 @@ _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"string bytes byte int bool boolean number any object char varchar none null nil self this "
     b"new await async lambda function func yield return not typeof type raw hash hashed encrypted "
     b"decoded encoded plain user name option optional field line rest candidate attempt guess "
-    b"entered provided supplied stored generated temp answer response entry item row record content "
-    b"output payload digest buf buffer".split()
+    b"entered provided supplied stored generated temp answer response entry item row record "
+    b"content output payload digest buf buffer".split()
 )
 _DESCRIPTION = regex(
     r"\w+(?:ed|ing|[^f]ly|ble|ive|ous|[ae]nt|[ao]ry|al|ic|ct|ure|less|own|[dksv]en|ate|que|lete)\Z"

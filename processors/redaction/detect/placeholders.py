@@ -1,7 +1,7 @@
 """Values that only stand in for a secret: references, masks, and words such as YOUR_KEY."""
 
 from seamgate.processors.redaction.detect.finding import regex
-from seamgate.processors.redaction.detect.shapes import SAMPLE, is_random, words
+from seamgate.processors.redaction.detect.shapes import SAMPLE, is_jumbled, is_random, words
 
 # A template's slot. After a jumble of symbols, it is only part of a generated password.
 _SLOT = regex(
@@ -17,7 +17,8 @@ _REFERENCE = regex(
       (?: [\w.-]*[-_:/.=] )? (?:
           \$ (?: [A-Z_][A-Z0-9_]* | [A-Za-z][a-z_]*(?:[A-Z][a-z]+)*\d? | \d\d? | [@*] )
             (?: (?:->|[-.:/\[$]) [\w$.:/\[\]'">-]* )?
-        | \$\(\w+\) | %[A-Za-z_]\w*% | (?: %[-+\#.\d]*[svqdxr@] [^\w%]* )++ | (?: \{\w?\} [^\w{]* )++
+        | \$\(\w+\) | %[A-Za-z_]\w*% | (?: %[-+\#.\d]*[svqdxr@] [^\w%]* )++
+        | (?: \{\w?\} [^\w{]* )++
         | <+[\w\x80-\xff .,:/|'*-]*(?:>+|\Z) ) \Z
     | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @[\w.]+@ | __\w+__ | !\w+!
         | [:@][a-z][A-Za-z_]* | [$#]?\{[\w.]* | \$\( ) \Z
@@ -68,4 +69,4 @@ def is_placeholder(value: bytes) -> bool:
 
 def is_generated(value: bytes) -> bool:
     """Whether a value is random, and no stand-in."""
-    return is_random(value) and not is_placeholder(value)
+    return is_jumbled(value) or (is_random(value) and not is_placeholder(value))

@@ -4,7 +4,7 @@ import hashlib
 import platform
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Generic, Protocol, TypeVar
 import hyperscan
 
 from seamgate.processors.redaction.detect.cache import cached
+from seamgate.processors.redaction.detect.finding import Matcher
 from seamgate.processors.redaction.detect.lines import line_at, lines_of
 
 
@@ -20,11 +21,10 @@ class Cued(Protocol):
     @property
     def cues(self) -> tuple[str, ...]: ...
 
-    @property
-    def whole(self) -> bool: ...
-
 
 T = TypeVar("T", bound=Cued)
+# A matcher, the index of a text, and a span of that text.
+Place = tuple[Matcher, int, int, int]
 
 
 class Texts:
@@ -43,7 +43,7 @@ class Screen(Generic[T]):
     """The cues of some readers, compiled together."""
 
     def __init__(self, readers: Sequence[T], cache_directory: Path) -> None:
-        self._readers = readers
+        self.readers = readers
         self._threads = threading.local()
         cues = [(cue.encode(), n) for n, reader in enumerate(readers) for cue in reader.cues]
         # A database runs only on the version and the CPU features that it was compiled for, and
@@ -53,41 +53,52 @@ class Screen(Generic[T]):
         name = hashlib.sha256(repr((self.key, target)).encode()).hexdigest()[:16]
         self._database = _load(cached(cache_directory / f"screen-{name}", lambda: _compile(cues)))
 
-    def places(self, texts: Texts) -> Iterator[tuple[T, int, int, int]]:
-        """Each reader that was cued, with the index of the text and the span that it should read."""
-        seen = set()
-        for number, start, end in self._cued_lines(texts.joined):
-            reader, starts = self._readers[number], texts.starts
-            index = bisect_right(starts, start) - 1
-            if not reader.whole:
-                yield reader, index, start - starts[index], end - starts[index]
-            elif (number, index) not in seen:
-                seen.add((number, index))
-                yield reader, index, 0, len(texts.each[index])
-
-    def every_place(self, texts: Texts) -> Iterator[tuple[T, int, int, int]]:
-        """What `places` would give if every cue matched everywhere."""
-        for index, text in enumerate(texts.each):
-            lines = lines_of(text)
-            for reader in self._readers:
-                for start, end in [(0, len(text))] if reader.whole else lines:
-                    yield reader, index, start, end
-
-    def _cued_lines(self, joined: bytes) -> list[tuple[int, int, int]]:
-        lines: list[tuple[int, int, int]] = []
-        latest: dict[int, tuple[int, int, int]] = {}
-
-        def on_cue(number: int, _start: int, end: int, _flags: int, _context: object) -> None:
-            line = latest.get(number)
-            if line is None or not line[1] < end <= line[2] + 1:
-                line = number, *line_at(joined, end - 1)
-                latest[number] = line
-                lines.append(line)
-
+    def scan(self, texts: Texts, on_cue: Callable[[int, int, int, int, object], None]) -> None:
+        """Call `on_cue` with a reader's number and, third, where in the joined texts a cue ends."""
         if not hasattr(self._threads, "scratch"):
             self._threads.scratch = hyperscan.Scratch(self._database)
-        self._database.scan(joined, on_cue, scratch=self._threads.scratch)
-        return lines
+        self._database.scan(texts.joined, on_cue, scratch=self._threads.scratch)
+
+
+def cued_ends(screen: Screen[T], texts: Texts) -> Iterator[tuple[T, int, int]]:
+    """Each cue's reader, the index of its text, and the place of its last byte."""
+    cues: list[tuple[int, int]] = []
+    screen.scan(texts, lambda number, _start, end, *_: cues.append((number, end - 1)))
+    for number, last in cues:
+        index = bisect_right(texts.starts, last) - 1
+        yield screen.readers[number], index, last - texts.starts[index]
+
+
+def cued_places(screen: Screen[Matcher], texts: Texts) -> Iterator[Place]:
+    """Each matcher that was cued, once for each line, or text, that it should read."""
+    lines: list[tuple[int, int, int]] = []
+    latest: dict[int, tuple[int, int, int]] = {}
+
+    def on_cue(number: int, _start: int, end: int, _flags: int, _context: object) -> None:
+        line = latest.get(number)
+        if line is None or not line[1] < end <= line[2] + 1:
+            latest[number] = line = number, *line_at(texts.joined, end - 1)
+            lines.append(line)
+
+    screen.scan(texts, on_cue)
+    seen = set()
+    for number, start, end in lines:
+        matcher, starts = screen.readers[number], texts.starts
+        index = bisect_right(starts, start) - 1
+        if not matcher.whole:
+            yield matcher, index, start - starts[index], end - starts[index]
+        elif (number, index) not in seen:
+            seen.add((number, index))
+            yield matcher, index, 0, len(texts.each[index])
+
+
+def every_place(screen: Screen[Matcher], texts: Texts) -> Iterator[Place]:
+    """What `cued_places` would give if every cue matched everywhere."""
+    for index, text in enumerate(texts.each):
+        lines = lines_of(text)
+        for matcher in screen.readers:
+            for start, end in [(0, len(text))] if matcher.whole else lines:
+                yield matcher, index, start, end
 
 
 def _compile(cues: Sequence[tuple[bytes, int]]) -> bytes:

@@ -2,16 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher
-from seamgate.processors.redaction.detect.names import DEEP_ENCODING
+from seamgate.processors.redaction.detect.names import BUILT_IN, DEEP_ENCODING
 from seamgate.processors.redaction.detect.patterns import PatternSet
-from seamgate.processors.redaction.detect.screen import Screen, Texts
-from seamgate.processors.redaction.detect.views import Encoding, encoded_places, open_views
+from seamgate.processors.redaction.detect.screen import (
+    Screen,
+    Texts,
+    cued_ends,
+    cued_places,
+    every_place,
+)
+from seamgate.processors.redaction.detect.views import Encoding, encoded_lines, open_views
 
 # What is still encoded this many layers down is masked unread, which bounds the work.
 MAX_LAYERS = 10
+_SECOND_LOOKS = 3
+_PERSONAL = frozenset(name for name, rule in BUILT_IN.items() if rule.kind == "personal")
+_NO_PATTERNS = PatternSet([])
 
 Findings = dict[int, list[Finding]]
 
@@ -24,13 +33,32 @@ class Search:
     active: Set[str]
     screened: bool
 
-    def run(self, texts: Texts, layers: int = MAX_LAYERS) -> Findings:
+    def until_settled(self, texts: Texts) -> Findings:
+        """Masking a secret changes what stands beside its neighbours, and can bring one to light.
+
+        Looking again now leaves nothing for a second pass to find.
+        """
+        found = latest = self._run(texts)
+        built_in = replace(self, patterns=_NO_PATTERNS)
+        for _ in range(_SECOND_LOOKS):
+            again = [n for n, new in latest.items() if any(f.rule not in _PERSONAL for f in new)]
+            if not again:
+                break
+            masked = [_starred(texts.each[index], found[index]) for index in again]
+            latest = {}
+            for number, findings in built_in._run(Texts(masked)).items():
+                if new := [f for f in findings if masked[number][f.start : f.end].strip(b"*")]:
+                    latest[again[number]] = new
+                    found[again[number]] += new
+        return found
+
+    def _run(self, texts: Texts, layers: int = MAX_LAYERS) -> Findings:
         found = self._as_they_stand(texts)
-        places = self.encodings.places(texts) if self.screened else encoded_places(texts.each)
-        opened = open_views(texts.each, places)
+        lines = cued_ends(self.encodings, texts) if self.screened else encoded_lines(texts.each)
+        opened = open_views(texts.each, lines)
         if opened and layers:
             contents = Texts([view.content for _, view in opened])
-            for number, inner in self.run(contents, layers - 1).items():
+            for number, inner in self._run(contents, layers - 1).items():
                 index, view = opened[number]
                 found[index] += view.locate(texts.each[index], inner)
         elif DEEP_ENCODING in self.active:
@@ -40,10 +68,9 @@ class Search:
 
     def _as_they_stand(self, texts: Texts) -> Findings:
         found: Findings = defaultdict(list)
-        active = self.active
+        active, places = self.active, cued_places if self.screened else every_place
         for screen in self.screens:
-            places = screen.places(texts) if self.screened else screen.every_place(texts)
-            for matcher, index, start, end in places:
+            for matcher, index, start, end in places(screen, texts):
                 if matcher.rule is None or matcher.rule in active:
                     for finding in matcher.find(texts.each[index], start, end):
                         if finding.rule in active:
@@ -54,3 +81,10 @@ class Search:
                     if finding.rule in active:
                         found[index].append(finding)
         return found
+
+
+def _starred(text: bytes, findings: Sequence[Finding]) -> bytes:
+    masked = bytearray(text)
+    for start, end, _ in findings:
+        masked[start:end] = b"*" * (end - start)
+    return bytes(masked)

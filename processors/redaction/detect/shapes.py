@@ -18,7 +18,13 @@ _ABBREVIATIONS = frozenset(
 )
 _PART = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\x80-\xff]+")
 _HEX = regex(r"(?:0x)?(?:[0-9a-f]+|[0-9A-F]+)\Z")
+_JUMBLED = regex(
+    r"(?=[A-Za-z0-9][\w+/=-]{11,200}+\Z)(?=[^a-z]*+[a-z])(?=[^A-Z]*+[A-Z])"
+    r"(?>[A-Za-z0-9]*?(?:\d[A-Za-z]|[a-z][A-Z][A-Z0-9])){3}"
+)
 
+# Two-byte UTF-8 holds accented Latin, Greek and Cyrillic letters.
+LETTER = r"(?:[A-Za-z0-9]|[\xc3-\xd3][\x80-\xbf])"
 # Enough of a value to judge it by.
 SAMPLE = 200
 
@@ -50,6 +56,13 @@ def _is_word(part: bytes) -> bool:
     return len(_RARE_PAIR.findall(part)) <= (len(part) + 1) // 7 or part in _ABBREVIATIONS
 
 
+def is_jumbled(value: bytes) -> bool:
+    """Whether a value is so plainly generated that nothing else need be asked of it."""
+    return _JUMBLED.match(value) is not None
+
+
 def is_random(value: bytes) -> bool:
     """Whether a value could have come from a generator."""
+    if is_jumbled(value):
+        return True
     return len(set(value[:SAMPLE])) >= min(len(value) // 2, 6) and not is_wordy(value)

@@ -3,10 +3,20 @@
 from seamgate.processors.redaction.detect.finding import regex
 from seamgate.processors.redaction.detect.labels import Label, Proof
 from seamgate.processors.redaction.detect.placeholders import is_placeholder
-from seamgate.processors.redaction.detect.shapes import SAMPLE, is_hex, is_random, is_wordy, words
+from seamgate.processors.redaction.detect.shapes import (
+    SAMPLE,
+    is_hex,
+    is_jumbled,
+    is_random,
+    is_wordy,
+    words,
+)
 
 PASSWORD = Label("password", Proof.NONE)
 SECRET = Label("secret", Proof.NONE)
+
+SCHEMES = "(?i:bearer|basic|token|api-?key|key|bot|negotiate|ntlm|oauth|ssws|splunk|dpop|jwt)"
+_SCHEME = regex(rf"\A{SCHEMES} +")
 
 # How every value that needs proof begins. Cues use it to pass over most code and prose.
 NOT_A_WORD = (
@@ -17,7 +27,8 @@ _NOT_A_WORD = regex(NOT_A_WORD)
 _ODDITY = regex(r"\d|[A-Za-z][!@#$%^&*+?~]|[!@#$%^&*~][A-Za-z]")
 _OPAQUE = regex(r"[\w+/=.~:|$-]{12,}\Z")
 _ID = regex(
-    r"(?i)(?:[a-z0-9]{1,12}[-_:/.])*(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+)\Z"
+    r"(?i)(?:[a-z0-9]{1,12}[-_:/.])*"
+    r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+)\Z"
     r"|.*/.*\.[a-z]{2,4}\Z|sha\d+[-:]|(?:call|toolu|req|msg)_"
 )
 
@@ -25,12 +36,15 @@ _ID = regex(
 _TERM = regex(
     r"""(?x)
       (?i: [*&]? (?: (?:sha|md|aes|rsa|utf|base|argon|pbkdf|oauth|[hre]s|u?int|float|ipv|x|v|pkcs
-                        |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++ (?:[a-z]+ed)? \Z
-        | (?:required|nullable|sometimes) \|
-        | v?\d+(?:\.\d+)+(?:-[\w.]+)?\Z | [\^~>=<]+\d+\. | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
+                        |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++
+           (?:[a-z]+ed)? \Z                                     # an algorithm or a type
+        | (?:required|nullable|sometimes) \|                    # a validation rule
+        | v?\d+(?:\.\d+)+(?:-[\w.]+)?\Z | [\^~>=<]+\d+\.        # a version
+        | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
         | \d{1,3} [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
-    | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d{4})\Z | X(?:-[A-Za-z]+)+\Z     # the name of a constant or a header
-    | \\[xu][0-9a-fA-F]{2}                                    # judged once it is decoded
+    | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d{4})\Z        # a constant's name
+    | X(?:-[A-Za-z]+)+\Z                                        # a header's name
+    | \\[xu][0-9a-fA-F]{2}                                      # judged once it is decoded
     """
 )
 _REGEX = regex(r"\A\^.*[*+?\])}]\$\Z|\\[wdsS][+*]|\(\.[*+]|\[\^.*\][*+]|[aA0]-[zZ9]\]|\(\?[:=i]")
@@ -39,19 +53,25 @@ _LOCATION = regex(
     r"|[\w./*-]+\.(?:pem|key|crt|json|ya?ml|txt|env|p12|pfx|jks|html?|py|[jt]sx?|go|php|md)\Z"
 )
 _PROSE_WORDS = frozenset(
-    b"the a an is are was be been to of for in on or and not no if it this that with your you "
-    b"must should will can cannot please enter invalid incorrect wrong required missing new "
-    b"password passwords passphrase secret token key user string optional use used when from by "
-    b"as see set".split()
+    b"is are was be been not no if your must should will can cannot please enter invalid incorrect "
+    b"wrong required missing new password passwords passphrase token key user string optional use "
+    b"used when see set to for from with".split()
 )
 _SENTENCE = regex(r"[A-Z][a-z\x80-\xff]*(?:,? [a-z\x80-\xff']+)+[.:?]*\Z")
 _FOREIGN_PROSE = regex(r"[\xe3-\xed][\x80-\xbf]{2}|\A[^\x00-\x7f]{4}")
 
 
+def without_scheme(value: bytes) -> bytes:
+    """A header's value, less the `Bearer` or the like that it starts with."""
+    return _SCHEME.sub(b"", value, 1)
+
+
 def is_secret(value: bytes, label: Label = PASSWORD, proof: Proof = Proof.NONE) -> bool:
     """Whether a literal is a credential, under a label and with at least this much proof."""
     value = value[:SAMPLE]
-    return _has_proof(value, label, max(proof, label.proof)) and not (
+    if not _has_proof(value, label, max(proof, label.proof)):
+        return False
+    return is_jumbled(value) or not (
         is_placeholder(value)
         or _TERM.match(value)
         or _REGEX.search(value)

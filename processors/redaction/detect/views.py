@@ -20,6 +20,8 @@ _ENTITY = r"&(?:amp;)*(?:amp|quot|apos|lt|gt|#\d{2,3}|#[xX][0-9a-fA-F]{1,2});"
 # Colour codes, the NULs of UTF-16, and zero-width characters.
 _UNSEEN = r"\x1b\[[0-9;:?]*[A-Za-z]|\x1b\(B|\x00|\xe2\x80[\x8b-\x8d]|\xef\xbb\xbf"
 _ESCAPES = regex(f"({_BACKSLASH}|{_PERCENT}|{_ENTITY}|{_UNSEEN})")
+# Most views need only this, which `re` looks for several times as fast.
+_BACKSLASHES = regex(f"({_BACKSLASH})")
 _LETTERS = {b"\\n": b"\n", b"\\r": b"\r", b"\\t": b"\t", b"\\e": b"\x1b", b"\\033": b"\x1b"}
 
 _DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/_-"
@@ -32,10 +34,9 @@ _READABLE = regex(r"(?:[\t\n\r\x1b -~]++|[\xc2-\xef][\x80-\xbf]{1,2})++")
 
 
 class Encoding(NamedTuple):
-    """A way to encode text, and whether it calls for a view of its line or of the whole text."""
+    """A way to encode text."""
 
     pattern: str
-    whole: bool
 
     @property
     def cues(self) -> tuple[str]:
@@ -43,12 +44,12 @@ class Encoding(NamedTuple):
         return (rf"(?:{self.pattern})[^\n]*\n",)
 
 
-_BASE64 = Encoding(_TEXT_QUAD * 4, whole=True)
-ENCODINGS = (
-    Encoding(f"{_BACKSLASH}|{_PERCENT}", whole=False),
-    Encoding(f"{_ENTITY}|{_UNSEEN}", whole=True),
-    _BASE64,
-)
+_BASE64 = Encoding(_TEXT_QUAD * 4)
+_ESCAPED = Encoding(_BACKSLASH)
+_MARKED_UP = Encoding(f"{_ENTITY}|{_UNSEEN}")
+ENCODINGS = (_BASE64, _ESCAPED, _MARKED_UP, Encoding(_PERCENT))
+# Colour and markup leave some lines as they are, such as the label above a value.
+_LINES_ABOVE = 4
 
 
 class View(NamedTuple):
@@ -57,14 +58,15 @@ class View(NamedTuple):
     content: bytes
     start: int
     end: int
-    is_base64: bool = False
+    escapes: re.Pattern[bytes] | None
+    """What was decoded, or None for base64."""
 
     def locate(self, text: bytes, findings: Sequence[Finding]) -> list[Finding]:
         """Where findings in the content lie in the text. Base64 is masked as a whole."""
-        if self.is_base64:
+        if not self.escapes:
             return [Finding(self.start, self.end, finding.rule) for finding in findings]
         # Parts alternate between plain text and escapes.
-        parts = _ESCAPES.split(text[self.start : self.end])
+        parts = self.escapes.split(text[self.start : self.end])
         sources = list(accumulate(map(len, parts), initial=self.start))
         parts[1::2] = map(_decode, parts[1::2])
         offsets = list(accumulate(map(len, parts), initial=0))
@@ -77,48 +79,53 @@ class View(NamedTuple):
         return located
 
 
-def encoded_places(texts: Sequence[bytes]) -> Iterator[tuple[Encoding, int, int, int]]:
+def encoded_lines(texts: Sequence[bytes]) -> Iterator[tuple[Encoding, int, int]]:
     """What a screen of the encodings gives, found without one."""
     for index, text in enumerate(texts):
         for encoding in ENCODINGS:
             for line in re.finditer(rf"(?:{encoding.pattern}).*".encode(), text):
-                yield encoding, index, *((0, len(text)) if encoding.whole else line.span())
-                if encoding.whole:
-                    break
+                yield encoding, index, line.end()
 
 
 def open_views(
-    texts: Sequence[bytes], places: Iterable[tuple[Encoding, int, int, int]]
+    texts: Sequence[bytes], lines: Iterable[tuple[Encoding, int, int]]
 ) -> list[tuple[int, View]]:
-    """Views of the encoded places, each with the index of its text."""
+    """Views, each with the index of its text, of the encoded lines that end at these places."""
     views = []
+    read_to: dict[int, int] = {}
     escaped = defaultdict(list)
-    for encoding, index, start, end in places:
+    for encoding, index, end in lines:
+        text = texts[index]
+        start = text.rfind(b"\n", 0, end) + 1
         if encoding is _BASE64:
-            views += [(index, view) for view in _base64_views(texts[index])]
-        else:
-            # An escaped line break ends no line here: it is what the view is for.
-            escaped[index].append((texts[index].rfind(b"\n", 0, start) + 1, end))
+            for view in _base64_views(text, max(start, read_to.get(index, 0)), end):
+                read_to[index] = view.end
+                views.append((index, view))
+            continue
+        if encoding is _MARKED_UP:
+            for _ in range(_LINES_ABOVE):
+                start = text.rfind(b"\n", 0, max(start - 1, 0)) + 1
+            below = text.find(b"\n", end + 1)
+            end = len(text) if below < 0 else below
+        escaped[index].append((start, end, encoding is not _ESCAPED))
     for index, spans in escaped.items():
-        views += [(index, _unescaped(texts[index], *span)) for span in _stretches(spans)]
+        for start, end, is_mixed in _stretches(spans) if len(spans) > 1 else spans:
+            escapes = _ESCAPES if is_mixed else _BACKSLASHES
+            parts = escapes.split(texts[index][start:end])
+            parts[1::2] = map(_decode, parts[1::2])
+            views.append((index, View(b"".join(parts), start, end, escapes)))
     return views
 
 
-def _stretches(spans: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+def _stretches(spans: list[tuple[int, int, bool]]) -> Iterator[tuple[int, int, bool]]:
     """Neighbouring lines as one, since a secret may span them."""
-    (first, last), *rest = sorted(spans)
-    for start, end in rest:
+    (first, last, any_mixed), *rest = sorted(spans)
+    for start, end, is_mixed in rest:
         if start > last + 1:
-            yield first, last
-            first = start
-        last = max(last, end)
-    yield first, last
-
-
-def _unescaped(text: bytes, start: int, end: int) -> View:
-    parts = _ESCAPES.split(text[start:end])
-    parts[1::2] = map(_decode, parts[1::2])
-    return View(b"".join(parts), start, end)
+            yield first, last, any_mixed
+            first, any_mixed = start, False
+        last, any_mixed = max(last, end), any_mixed or is_mixed
+    yield first, last, any_mixed
 
 
 @lru_cache(maxsize=1024)
@@ -135,10 +142,9 @@ def _decode(escape: bytes) -> bytes:
     return _LETTERS.get(escape, escape[1:]) if escape.startswith(b"\\") else b""
 
 
-def _base64_views(text: bytes) -> Iterator[View]:
-    """The readable text in each run of base64, wrapped or not."""
-    end = 0
-    while encoded := _ENCODED_TEXT.search(text, end):
+def _base64_views(text: bytes, end: int, limit: int) -> Iterator[View]:
+    """The readable text of each run of base64, wrapped or not, between `end` and `limit`."""
+    while encoded := _ENCODED_TEXT.search(text, end, limit):
         start = end + len(text[end : encoded.start()].rstrip(_DIGITS))
         # The letter of an escape, or the digits of one, are not part of the run.
         if escape := _ESCAPES.match(text, max(start - 1, 0)):
@@ -148,7 +154,7 @@ def _base64_views(text: bytes) -> Iterator[View]:
         # A run may begin with something else, such as a path, so its text says how it is aligned.
         shifts = sorted({match.start() % 4 for match in _ENCODED_TEXT.finditer(digits)})
         pieces = (p for shift in shifts for p in _READABLE.findall(_from_base64(digits[shift:])))
-        yield View(b"\n".join(p for p in pieces if len(p) >= 12), start, end, is_base64=True)
+        yield View(b"\n".join(p for p in pieces if len(p) >= 12), start, end, None)
 
 
 def _from_base64(digits: bytes) -> bytes:

@@ -11,10 +11,12 @@ _WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'|;&-][^\s"'|;&]*+)"""
 # Arguments are apart by spaces, by a continued line, or as the items of a list.
 _GAP = r"""(?:(?:[ \t]|\\\r?\n)++|["'], ?["'](?=-)|["'], ?)"""
 _USER = r"""["']?[^\s:"']{0,100}+"""
+_NOT_A_WORD = r"(?!(?:print0?|perm|path|prune|pthread|precision|port|password)(?!\S))"
 
 
 def _flag(letters: str) -> str:
-    return rf"{_GAP}-(?:{letters})(?:{_GAP}|=)?"
+    """A flag, and what ties its value to it. Some single-dash words only start like one."""
+    return rf"{_GAP}-{_NOT_A_WORD}(?:{letters})(?:{_GAP}|=)?"
 
 
 def _after(verbs: str, skipped: int) -> str:
@@ -23,7 +25,8 @@ def _after(verbs: str, skipped: int) -> str:
 
 # Tools, and what comes just before the password in their arguments.
 _TOOLS = {
-    r"mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar": rf"""{_GAP}-p(?!["'],)|{_after("password", 0)}""",
+    r"mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar": rf"""{_GAP}-{_NOT_A_WORD}p(?!["'],)|"""
+    + _after("password", 0),
     r"sshpass|mongo\w*|(?:docker|podman|az|oc|cf|buildah|skopeo|nerdctl|oras|registry) login"
     r"|cqlsh|twine|rabbitmqadmin|influx|cypher-shell|clickhouse-client|useradd": _flag("p"),
     r"(?:redis|valkey|keydb)-(?:cli|benchmark)": f"{_flag('a')}|{_after('(?i:auth)', 0)}",
@@ -46,7 +49,8 @@ _TOOLS = {
     "mc alias set": rf"\A(?: +{_WORD}){{3}} +",
     "net user": rf"\A +{_WORD} +(?!/)",
     "net use": r" /user:\S++ +(?!/)",
-    "vault (?:login|operator unseal)|wandb login|cargo login|ngrok (?:config add-)?authtoken": r"\A +(?![\w-]+=)",
+    "vault (?:login|operator unseal)|(?:wandb|cargo) login": r"\A +(?![\w-]+=)",
+    "ngrok (?:config add-)?authtoken": r"\A +",
     "gh secret set": _flag("b|-body"),
     "ConvertTo-SecureString": r"\A(?: +-(?:String|AsPlainText|Force))* +",
     "nmcli": _after(r"password|[\w-]+\.psk", 0),
@@ -60,7 +64,7 @@ _BEFORE_PASSWORD = [regex(pattern) for pattern in _TOOLS.values()]
 _ARGUMENTS = regex(
     r"(?:[^\n\\|;& ]++|\\\r?\n|\\(?!n)|[|;&](?![ |&])| (?!ssh |scp |sftp |rsync ))*+"
 )
-_PORT = regex(r"[\d.]+:\d+\Z|\d{1,5}\Z")
+_PORT = regex(r"(?:[\d.]+:){1,2}\d+\Z|27017\Z")
 _REACH = 1000
 
 
@@ -86,7 +90,11 @@ def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
 
 
 _ALTERNATIVE = re.compile(r"(?:\([^)]*\)|[^|])+")
-_READER = r"(?:sudo (?:-\w+ )*-\w*S|[^|\n]{0,120}--(?:password-stdin|stdin|with-token)|kinit|(?:sudo )?(?:smb)?passwd )"
+# Commands that take a password on their standard input.
+_READER = (
+    r"(?:sudo (?:-\w+ )*-\w*S|kinit|(?:sudo )?(?:smb)?passwd "
+    r"|[^|\n]{0,120}--(?:password-stdin|stdin|with-token))"
+)
 _ECHO = r"(?:echo|printf)(?: -\w+| ['\"]%s(?:\\n)?['\"])? +"
 
 MATCHERS = (
@@ -103,7 +111,8 @@ MATCHERS = (
         "password",
         r"\| ?(?:sudo |chpasswd|kinit|(?:smb)?passwd )|--(?:password-stdin|stdin|with-token)",
         rf"""{_ECHO}(?:["']?[\w.-]{{1,40}}:([^\s"'\\]{{1,200}}+)["']? ?\| ?(?:sudo )?chpasswd|"""
-        rf"""(?:"((?:[^"\\]|\\n(?!")){{1,200}}+)(?:\\n)?"|'([^'"]{{1,200}}+)'|(?!&)([^\s"'|\\]{{1,200}}+)) ?\| ?{_READER})""",
+        r"""(?:"([^"\\]{1,200}+)"|'([^'"]{1,200}+)'|(?!&)([^\s"'|\\]{1,200}+))"""
+        rf" ?\| ?{_READER})",
         lambda match: is_secret(match[match.lastindex or 0]),
     ),
 )

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.placeholders import is_generated, is_placeholder
-from seamgate.processors.redaction.detect.shapes import is_hex, is_random, words
+from seamgate.processors.redaction.detect.shapes import (
+    SAMPLE,
+    is_hex,
+    is_jumbled,
+    is_random,
+    is_wordy,
+    words,
+)
 
 _PLAIN = "[A-Za-z0-9]"
 _URL_SAFE = r"[\w-]"
@@ -40,6 +47,9 @@ _TOKENS = (
 )
 # A token starts no later than a word does; a colour code's final "m" is not part of the word.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
+_STARTS_WORD = regex(_START)
+# At their full length, these count in the middle of a word too.
+_UNMISTAKABLE = ("anthropic-key", "github-token", "gitlab-token", "npm-token", "slack-token")
 # Some tools cut out a token's middle and keep its end.
 _ELIDED = r"(?:(?:\.\.\.|…)[\w-]{3,}+)?"
 _DIGIT_INSIDE = regex(r"\A\w{8}.*\d[A-Za-z]|\d[A-Za-z]\w{5}")
@@ -47,7 +57,9 @@ _SSH_KEY_TYPE = regex("ecdsa-sha2|ssh-ed25519")
 
 
 def _is_token(body: bytes) -> bool:
-    body = body[:200]
+    body = body[:SAMPLE]
+    if is_jumbled(body):
+        return True
     if is_placeholder(body) or _SSH_KEY_TYPE.match(body):
         return False
     digits = sum(len(part) for part in words(body) if part.isdigit())
@@ -59,22 +71,40 @@ def _is_token(body: bytes) -> bool:
 
 
 def _prefixed(rule: str, prefix: str, alphabet: str, least: int) -> Matcher:
-    pattern = regex(rf"(?={prefix}){_START}(?>{prefix})({alphabet}{{{least},}}+){_ELIDED}")
+    pattern = regex(rf"(?>{prefix})({alphabet}{{{least},}}+){_ELIDED}")
+    prefixes = regex(prefix)
+    cues = [rf"(?:[^A-Za-z0-9]|\dm){prefix}{alphabet}{{{least}}}"]
+    if rule in _UNMISTAKABLE:
+        cues.append(f"{prefix}{alphabet}{{20}}")
 
     def find(text: bytes, start: int, end: int) -> Iterator[Finding]:
-        for match in pattern.finditer(text, start, end):
-            body = match[1].rstrip(b".")
-            is_id = rule == "aws-access-key" and len(body) >= 9 and len(set(body)) > 2
-            is_id = is_id and not (match[0].startswith(b"ASIA") and len(body) < 16)
-            if is_id or _is_token(body):
-                yield Finding(match.start(), match.start() + len(match[0].rstrip(b".")), rule)
+        while found := prefixes.search(text, start, end):
+            first, start = found.span()
+            starts_word = _STARTS_WORD.match(text, first)
+            if not (starts_word or rule in _UNMISTAKABLE):
+                continue
+            if not (match := pattern.match(text, first, end)):
+                continue
+            body, start = match[1].rstrip(b"."), match.end()
+            if not starts_word:
+                is_token = len(body) >= 20 and is_jumbled(body[:40])
+            else:
+                is_token = _is_aws_id(match[0]) if rule == "aws-access-key" else _is_token(body)
+            if is_token:
+                yield Finding(first, first + len(match[0].rstrip(b".")), rule)
 
-    return Matcher((rf"(?:[^A-Za-z0-9]|\dm){prefix}{alphabet}{{{least}}}",), find, rule)
+    return Matcher(tuple(cues), find, rule)
+
+
+def _is_aws_id(key_id: bytes) -> bool:
+    is_word = (
+        key_id.startswith(b"ASIA") and len(key_id) < 20 and is_wordy(key_id.rstrip(b"0123456789"))
+    )
+    return len(set(key_id[4:])) > 2 and not is_word and not is_placeholder(key_id[4:])
 
 
 def _is_random(match: re.Match[bytes]) -> bool:
-    secret = match[match.lastindex or 0]
-    return is_generated(secret)
+    return is_generated(match[match.lastindex or 0])
 
 
 _AWS_ID = regex("A[KS]IA[A-Z0-9]{16}")
@@ -101,12 +131,13 @@ MATCHERS = (
         "jwt",
         r"(?:eyJ|eyA|ewo)[\w-]{8}",
         # A token that was cut short before its first dot is known by how its header starts.
-        rf"(?=e[wy]){_START}(?:(?:eyJ|eyA[a-z]|ewo[gJ])[\w-]{{8,1000}}+(?:=*\.[\w-]{{2,}}+|\.(?=\.[\w-]))"
+        rf"(?=e[wy]){_START}(?:(?:eyJ|eyA[a-z]|ewo[gJ])[\w-]{{8,1000}}+"
+        r"(?:=*\.[\w-]{2,}+|\.(?=\.[\w-]))"
         rf"(?:=*\.[\w-]++){{0,3}}|eyJ(?:hbGci|0eXAi|raWQi)[\w-]{{3,}}+){_ELIDED}",
     ),
     by_pattern(
         "provider-token",
-        r"\d{8}:AA[\w-]{12}|[MNO][\w-]{23}\.[\w-]{6}\.[\w-]{27}|[\w-]{3}\.[\w-]{6}\.[\w-]{27}",
+        r"\d{8}:AA[\w-]{12}|[\w-]{3}\.[\w-]{6}\.[\w-]{27}",
         # Telegram's and Discord's bot tokens.
         r"(?<!\d)\d{8,10}:AA[\w-]{12,}+|(?<![\w-])[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}+",
         _is_random,

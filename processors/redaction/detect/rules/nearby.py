@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.labels import Proof
 from seamgate.processors.redaction.detect.literals import is_code, is_variable
-from seamgate.processors.redaction.detect.shapes import is_hex, is_random
+from seamgate.processors.redaction.detect.shapes import is_jumbled
 from seamgate.processors.redaction.detect.values import is_secret
 
 _TOPIC = "(?i:password|passwd|passphrase|bcrypt\\.|密码)"
 _REACH = 80
 
-_MENTION = regex(rf"{_TOPIC}(?:(?<=\.)|(?![A-Za-z]|_\w))")
+_MENTION = regex(rf"{_TOPIC}(?:(?<=\.)|(?![A-Za-z_]|=\w))")
 _CHARACTER = r"[^\x00-\x20\x7f-\xff\"'`\\]"
 _CANDIDATE = regex(
-    rf"(?<=([\"'`]))({_CHARACTER}{{6,64}}+)(?=\1(?! ?[:=]))"
-    rf"|(?<![^\s(\x80-\xbf])(?<!for )(?<!user )([A-Za-z0-9](?:(?![(),;<>=]){_CHARACTER}){{7,63}}?)"
-    r"(?=[.,;:)]?(?:[\s\xe3-\xef]|\Z))"
+    rf"([\"'`])({_CHARACTER}{{6,64}}+)(?=\1(?! ?[:=]))"
+    r"|[\s(\x80-\xbf](?<!for )(?<!user )([A-Za-z0-9][\w!#$%^&*@.+?~-]{7,63}+)(?![^\s,;:)\xe3-\xef])"
 )
 # Letters and digits with a symbol among them, or a word with a year or the like at its end.
 _CHOSEN = regex(
@@ -40,41 +39,41 @@ def _nearby(text: bytes, start: int, end: int) -> Iterator[Finding]:
             first, last = match.span(match.lastindex or 0)
             if first > mention.end() + _REACH:
                 break
-            position = last
+            position, value = last, text[first:last].rstrip(b".")
             is_quoted, follows = bool(match[1]), first > mention.start()
             if _NAMES_SOMETHING.search(text, max(first - 12, start), first):
                 continue
-            if (is_quoted or follows) and _is_chosen(text[first:last], loosely=is_quoted):
-                yield Finding(first, last, "password")
+            if (is_quoted or follows) and _is_chosen(value, loosely=is_quoted):
+                yield Finding(first, first + len(value), "password")
         position = max(position, min(mention.end() + _REACH // 2, end))
 
 
 def _is_chosen(value: bytes, *, loosely: bool) -> bool:
-    if _NO_PASSWORD.search(value) or is_code(value, is_setting=False, in_call=False):
-        return False
-    is_chosen = _CHOSEN.match(value) or (
-        (loosely and _CHOSEN_LITERAL.match(value) and not is_variable(value))
-        or (
-            len(value) >= 16
-            and value.isalnum()
-            and not is_hex(value)
-            and is_random(value)
-            and loosely
-        )
-    )
-    return bool(is_chosen) and is_secret(value, proof=Proof.UNUSUAL)
+    if not _CHOSEN.match(value):
+        is_literal = _CHOSEN_LITERAL.match(value) and not is_variable(value)
+        if not (loosely and (is_literal or (value.isalnum() and is_jumbled(value)))):
+            return False
+    is_other = _NO_PASSWORD.search(value) or is_code(value, is_setting=False, in_call=False)
+    return not is_other and is_secret(value, proof=Proof.UNUSUAL)
 
 
 _ACCOUNT = (
     r"(?:(?i:creds|credentials?|log ?in|sign ?in|auth)(?: (?:are|is|with|as|using))?(?:[:=] ?| )|"
-    r"(?:账号|帐号|账户|用户名)(?:/|和)?密码(?:是|为)?(?:：|:)? ?)`?[A-Za-z][\w.@-]*`?(?: / |[/:])`?"
+    r"(?:账号|帐号|账户|用户名)(?:/|和)?密码(?:是|为)?(?:：|:)? ?)"
+    r"`?[A-Za-z][\w.@-]*`?(?: / |[/:])`?"
+)
+# What each value that `_is_chosen` takes has in it.
+_HINT = (
+    r"(?:[a-z][_.]?\d{3}|[!#$%^&*@]\S*\d|\d\S*[!#$%^&*@]|[A-Za-z][_.-]?\d+[a-z]?\.*[\"'`]"
+    r"|[\"'`][A-Za-z0-9]{12,}[\"'`])"
 )
 
 MATCHERS = (
     Matcher(
         (
-            rf"{_TOPIC}[^\n]{{0,160}}(?:\d|[\"'`][A-Za-z]{{16}})",
-            rf"[\"'`][^\n]{{0,81}}{_TOPIC}",
+            rf"{_TOPIC}(?:[^\nA-Za-z_=]|=\W)[^\n]{{0,160}}{_HINT}",
+            rf"(?i:bcrypt\.)[^\n]{{0,160}}{_HINT}",
+            rf"[\"'`]{_CHARACTER}{{6,}}[\"'`][^\n]{{0,81}}{_TOPIC}",
         ),
         _nearby,
         "password",

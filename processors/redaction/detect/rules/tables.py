@@ -12,6 +12,8 @@ _HAS_COLUMN = regex(_CUE.removesuffix(r"\r?\n") + r"\r?$")
 _HEADING = regex(r"[ +]*+(?:\d+: )?\"?[\w\x80-\xff .-]{0,40}+\"? *+\Z")
 _RULER = regex(r"[\d\s:|+=-]*\Z")
 _CELL = regex(r"(?:\+|\d+: )?[ \"`]*+(.{0,200}?)[ \"`\r]*\Z")
+# A row's "Password123!" is no heading.
+_ODD = regex(r"\d{2}|[!@#$%^&*]")
 _WIDEST = 2000
 
 
@@ -41,9 +43,9 @@ def _tables(text: bytes, start: int, end: int) -> Iterator[Finding]:
         if len(cells) != len(headings) or (_HAS_COLUMN.search(row) and _columns(cells)):
             return
         for number, cell in enumerate(cells):
-            if (label := columns.get(number)) and (value := _CELL.match(cell)):
-                if b'"' not in value[1] and is_secret(value[1], label):
-                    yield Finding(start + value.start(1), start + value.end(1), label.rule)
+            label, value = columns.get(number), _CELL.match(cell)
+            if label and value and b'"' not in value[1] and is_secret(value[1], label):
+                yield Finding(start + value.start(1), start + value.end(1), label.rule)
             start += len(cell) + 1
 
 
@@ -56,7 +58,6 @@ def _columns(names: list[bytes]) -> dict[int, Label]:
     }
 
 
-_ODD = regex(r"\d{2}|[!@#$%^&*]")
 _INSERT = regex(r"(?i)insert into [^\s(]{1,80}+\s*+\(([^()]{1,1000}+)\)\s*+values")
 _ROW_ITEM = regex(
     r"""\s*+(?:'((?:[^'"\\\n]|\\.|'')*+)'|"([^"\\\n]*+)"|(?:[^,()'"\n]|\([^()\n]*+\))*+)\s*+[,)]"""

@@ -20,7 +20,10 @@ _SALT = r"define\( ?'[A-Z_]+_(?:KEY|SALT)', *"
 _SEED = "(?:(?i:mnemonic|(?:seed|recovery)[ _]?phrase)|助记词(?:：)?)"
 _PIN = r"(?:_PIN|\bPIN|\bpin_?[cC]ode|\bpin)[\"']?(?: ?[:=] ?| is )[\"']?(\d{4,8})"
 # Labels that mean a credential only in these very spellings.
-_VAGUE = r"(?:\bSK ?(?:[:=]|：) ?[\"']?|sonar\.login=|AWS A[KS]IA\w{16}:|cookies ?= ?\{[\"']\w+[\"']: ?[\"'])"
+_VAGUE = (
+    r"(?:\bSK ?(?:[:=]|：) ?[\"']?|sonar\.login=|AWS A[KS]IA\w{16}:"
+    r"|cookies ?= ?\{[\"']\w+[\"']: ?[\"'])"
+)
 _CRYPT = r"(?:\$(?:[156y7]|2[abxy]|apr1|gy|argon2i?d?)\$|\{S?SHA\})"
 
 
@@ -31,13 +34,16 @@ def _is_password(match: re.Match[bytes]) -> bool:
 MATCHERS = (
     by_pattern(
         "password",
-        _IDENTIFIED,
-        rf"(?<![a-z] (?=i))(?:{_IDENTIFIED}){_LITERAL}|(?i:user \S{{1,80}}+ {_IDENTIFIED}){_LITERAL}",
+        rf"{_IDENTIFIED}[\"']",
+        # Prose says "identified by" too, in lower case and after a word.
+        rf"(?<![a-z] (?=i))(?:{_IDENTIFIED}){_LITERAL}"
+        rf"|(?i:user \S{{1,80}}+ {_IDENTIFIED}){_LITERAL}",
         _is_password,
     ),
+    # Oracle takes it unquoted.
     by_pattern(
         "password",
-        "(?i)identified by ",
+        r"(?i)user \S+ identified by ",
         r"(?i:user \S{1,80}+ identified by) ([A-Za-z][\w$#!@]++)(?! ['\"])",
         _is_password,
     ),

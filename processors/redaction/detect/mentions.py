@@ -1,0 +1,253 @@
+"""One mention of a label in a text: what value it leads to, and whether that is a secret.
+
+The same word may be a password in one place and a variable in another, so the link and what
+stands around it decide how much the value must look like a secret.
+"""
+
+import re
+from typing import NamedTuple
+
+from seamgate.processors.redaction.detect.finding import regex
+from seamgate.processors.redaction.detect.labels import Label, Proof
+from seamgate.processors.redaction.detect.literals import (
+    Value,
+    is_code,
+    is_description,
+    is_variable,
+    read_value,
+)
+from seamgate.processors.redaction.detect.shapes import is_wordy
+from seamgate.processors.redaction.detect.values import is_secret
+
+# Commands and directives that take a name, a space and a value.
+SETTERS = r"config(?:ure)? set|setx|set -\w+|setenv|ENV"
+DIRECTIVES = (b"requirepass", b"masterauth", b"rootpw", b"bindpw", b"auth_pass")
+
+# How far a bare value is read in order to judge it, which keeps `a=a=a=…` linear.
+_REACH = 160
+
+# What may precede a label. A margin is line numbers, grep's file names, a diff mark or a comment.
+_MARGIN = r"(?:[ \t+]*\S*\d(?:[:|\t-]|→| │) ?){0,2}[+<>#-]?"
+_STARTS_LINE = regex(rf"{_MARGIN}([ \t]*)(?:- )?\Z")
+_OWNER = regex(
+    rf"(?i)(?:{_MARGIN}|.*\b(?:my|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default) )\Z"
+)
+_SETTER = regex(rf"\b(?:{SETTERS}|login \S+(?:\s+\d+[:\t])?)\s+\+?\s*\Z")
+_USER = regex(r"(?i)\b(?:user(?:name)?|login)(?:[:=] ?| )([\w.@-]{3,})(?:, ?| )(?:and |/ )?\Z")
+_TAG = regex(r"(?i)(?:<|<\w+:|(?:name|key)=[\"'])\Z")
+_BRANCH = regex(r"(?:\? ?|\bcase )[\"']\Z")
+
+_SETTING_METHOD = regex(r"(?:\A|\.)(?:[sS]et|[wW]ith)\w+\Z|\.password\Z|\APASSWORD\Z")
+_TELLING_LINK = regex(r" (?:is|was)\b|\A: |是|为")
+
+# Values that are neither literals nor single words.
+_PHRASE = regex(r"[A-Za-z0-9]++(?: [A-Za-z0-9]++!?){2,23}+(?=[ \t]*(?:\r?$| #))")
+_SMALL_WORD = regex(r"(?i)\b(?:the|an?|of|in|on|or|and|it|this|that|you|by|as)\b")
+_ELEMENT_CONTENT = regex(
+    r"((?<=CDATA\[)[^\"\n]{1,200}?(?=\]\]>)|(?:[^<>\"\n\\]|\\(?!n))*?[^\s<>\"\\])"
+    r"(?:\s{1,9}(?:\d+[:\t]|\+)?\s{0,80})?(?:</|\]\]>)"
+)
+_ODBC_BRACES = regex(r"\{([^}\"\n]*[^\w}\"\n][^}\"\n]*)\}")
+
+# What may follow a value.
+_ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|\"|\\[rn]|[\xe3\xef])")
+_ENDS_SENTENCE = regex(r"[.,]?(?:\r?$|[\"\xe3\xef]|\\[rn])|\. ")
+_ENDS_PARAMETER = regex(r"&|#[a-z/-]*(?![^\s\"'])")
+_SEPARATORS = {b"?": _ENDS_PARAMETER, b"&": _ENDS_PARAMETER, b";": regex(";")}
+
+
+class Mention(NamedTuple):
+    text: bytes
+    lead: bytes
+    """What precedes the name on its line."""
+    name: bytes
+    label: Label
+    link: re.Match[bytes]
+
+    def secret(self) -> Value | None:
+        if not (value := self._read(_REACH)):
+            return None
+        word = self.text[value.start : value.end]
+        if value.quoted:
+            proof = self._proof_for_literal(value)
+        elif word.count(b"=") + word.count(b":") > 6:
+            return None  # A chain of labels, each of which is read in its turn.
+        elif phrase := self._passphrase(value):
+            return phrase
+        else:
+            proof = self._proof_for_word(word, value)
+        if proof is None or not is_secret(word, self._label_here(word, value), proof):
+            return None
+        return value if len(word) < _REACH // 2 else self._read(len(self.text))
+
+    def _read(self, reach: int) -> Value | None:
+        text, start = self.text, self.link.end()
+        if self.link.lastgroup == "element":
+            content = _ELEMENT_CONTENT.match(text, start)
+            return content and Value(*content.span(1), quoted=True)
+        value = read_value(text, start, start + reach)
+        if self.link[0] == b"=" and (separator := _SEPARATORS.get(self.lead[-1:])):
+            if braced := _ODBC_BRACES.match(text, start, start + _REACH):
+                return Value(*braced.span(1), quoted=True)
+            if value and not value.quoted and (stop := separator.search(text, start, value.end)):
+                return value._replace(end=stop.start())
+        return value
+
+    def _passphrase(self, value: Value) -> Value | None:
+        """In YAML, INI and properties files, a value runs to the end of its line."""
+        if self.link.lastgroup != "assign" or self.label.proof != Proof.NONE:
+            return None
+        phrase = _PHRASE.match(self.text, value.start, value.start + 2 * _REACH)
+        if not phrase or not self._is_entry() or _SMALL_WORD.search(phrase[0]):
+            return None
+        if any(map(_is_long_variable, phrase[0].split())):
+            return None
+        return Value(*phrase.span(), quoted=False) if is_secret(phrase[0]) else None
+
+    def _label_here(self, word: bytes, value: Value) -> Label:
+        """A vague label can be plain in its place: `PASS=…`, `VAULT_TOKEN=…`, `pass: "…"`."""
+        name, label = self.name, self.label
+        if label.proof == Proof.NONE or len(word) < 5 or word.lower().startswith(b"pass"):
+            return label
+        if self.link.lastgroup != "assign":
+            is_plain = name in (b"--pass", b"-pass", b"-pw")
+        elif name.isupper() and self.link[0] == b"=":
+            if name == b"KEY":
+                return label._replace(proof=Proof.RANDOM)
+            is_token = name.endswith(b"_TOKEN") and label.proof == Proof.UNUSUAL
+            is_plain = is_token or name in (b"PASS", b"PW")
+        else:
+            is_plain = name in (b"pass", b"pw") and (value.quoted or self._follows_user())
+        return label._replace(proof=Proof.NONE) if is_plain else label
+
+    def _proof_for_literal(self, value: Value) -> Proof | None:
+        """How much a quoted value must look like a secret here, or None if it cannot be one."""
+        name, link, is_sure = self.name, self.link[0], self.label.proof == Proof.NONE
+        doubt = Proof.UNUSUAL if is_sure else Proof.RANDOM
+        # The shell runs what stands between backquotes, and Markdown shows it as code.
+        is_backquoted = self.text[value.end] == ord("`")
+        match self.link.lastgroup:
+            case "element" if link.endswith(b"td>"):
+                return Proof.UNUSUAL
+            case "element":
+                return Proof.NONE if _TAG.search(self.lead) or b"</" in link else None
+            case "pair" if name.startswith(b"-"):
+                return None if self.text[value.start] == ord("-") else Proof.NONE
+            case "pair":
+                # Two strings side by side are more often items of a list than a name and a value.
+                if not self.lead[:-1].rstrip().endswith((b"(", b"{", b"[")):
+                    return None
+                is_default = name.isupper() and self.text.startswith(b")", value.end + 1)
+                return Proof.NONE if is_default else doubt
+            case "call":
+                return Proof.NONE if _SETTING_METHOD.search(name) else doubt
+            case "list":
+                return Proof.UNUSUAL
+            case "space" | "prose" | "glued" if not self._is_option():
+                if self.label.rule == "password" and is_sure and not is_backquoted:
+                    return Proof.NONE
+                return Proof.UNUSUAL if self.link.lastgroup == "prose" else doubt
+            case "assign" | "wrapped":
+                if (
+                    (link == b"=" and is_backquoted)
+                    or b" for " in link
+                    or _BRANCH.search(self.lead)
+                ):
+                    return Proof.UNUSUAL
+        return Proof.NONE
+
+    def _proof_for_word(self, word: bytes, value: Value) -> Proof | None:
+        """The same for a bare word, which may well be code, or the next word of a sentence."""
+        follower = self.text[value.end : value.end + 1]
+        in_call = follower in (b",", b")") and self.lead[-1:] not in _SEPARATORS
+        is_setting = self.link[0] in (b"=", b":-") and not in_call
+        if word.startswith((b"=", b":", b"--", b"//")) or self._is_homonym():
+            return None
+        if is_code(word, is_setting=is_setting, in_call=in_call):
+            return None
+        match self.link.lastgroup:
+            case "block":
+                return Proof.NONE
+            case "field" if not in_call:
+                return Proof.NONE
+            case "wrapped":
+                is_alone = _ENDS_LINE.match(self.text, value.end) and follower != b":"
+                return Proof.UNUSUAL if is_alone and b"=" not in word[:-2] else None
+            case "space" if self._is_option():
+                return Proof.UNUSUAL if is_variable(word) or word.isupper() else Proof.NONE
+            case _ if self._is_told(word, value):
+                return Proof.NONE
+            case "assign":
+                return self._proof_when_assigned(word, value, is_setting=is_setting)
+        return self._proof_in_prose(word)
+
+    def _proof_when_assigned(self, word: bytes, value: Value, *, is_setting: bool) -> Proof | None:
+        name = self.name
+        if name == b"PWD" and not self.lead.endswith(b";"):
+            return Proof.UNUSUAL  # Outside a connection string, it is the working directory.
+        if is_setting and (name.isupper() or not is_variable(word)):
+            return Proof.NONE
+        if word.isdigit():
+            is_constant = name.isupper() and b"=" in self.link[0]
+            return None if is_constant or len(word) < 4 else Proof.NONE
+        if word.endswith(b"!") and word[:-1].isalpha() and is_variable(word):
+            return None  # A type that is never null.
+        if is_variable(word) or (name.lower() == b"secret" and b"-" in word):
+            return Proof.UNUSUAL
+        is_entry = _ENDS_LINE.match(self.text, value.end) and self._is_entry()
+        return Proof.NONE if is_entry or self._follows_user() else Proof.UNUSUAL
+
+    def _proof_in_prose(self, word: bytes) -> Proof | None:
+        label, link = self.label, self.link[0]
+        is_word = word.rstrip(b"!?*").replace(b"-", b"").isalpha() and is_wordy(word)
+        is_name = b"=" in word[:-2] or (b"_" in word and is_variable(word))
+        is_pipe = b"|" in link and not self.lead.rstrip(b" *`").endswith(b"|")
+        if is_word or is_name or is_pipe:
+            return None
+        if self.link.lastgroup == "prose" and label.words != (b"pass",):
+            return Proof.UNUSUAL
+        # A space alone is a link after "password", a Chinese label, or a router's `secret 0`.
+        is_linked = label.rule == "password" or not label.words or link.strip().isdigit()
+        if (is_linked and label.proof == Proof.NONE) or self._follows_user():
+            return Proof.UNUSUAL
+        return Proof.RANDOM
+
+    def _is_homonym(self) -> bool:
+        """Whether the label is a test runner's verdict, or the file `/etc/passwd`."""
+        if self.name == b"PASS":
+            return self.link[0] != b"="
+        return self.name == b"passwd" and self.lead.endswith(b"/")
+
+    def _is_told(self, word: bytes, value: Value) -> bool:
+        """Whether a sentence ends by giving a plain word: "the wifi password is sunshine"."""
+        return bool(
+            self.label.rule == "password"
+            and len(word) >= 5
+            and _TELLING_LINK.search(self.link[0])
+            and _ENDS_SENTENCE.match(self.text, value.end)
+            and (not self.link[0].startswith(b":") or _OWNER.match(self.lead))
+            and not is_description(word)
+        )
+
+    def _is_entry(self) -> bool:
+        """Whether the label starts a line of config. Code that assigns with `=` is indented."""
+        if not self.name.isascii():
+            return True
+        margin = _STARTS_LINE.match(self.lead)
+        return margin is not None and (b"=" not in self.link[0] or len(margin[1]) < 2)
+
+    def _is_option(self) -> bool:
+        """Whether a space ties the label to a value, as it does for a flag or in `.netrc`."""
+        if self.name.startswith(b"-") or self.name in DIRECTIVES:
+            return True
+        start = self.link.start() - len(self.name)
+        return _SETTER.search(self.text, max(start - 80, 0), start) is not None
+
+    def _follows_user(self) -> bool:
+        """Whether a user's name stands just before, and not a variable that holds one."""
+        user = _USER.search(self.lead)
+        return user is not None and not _is_long_variable(user[1])
+
+
+def _is_long_variable(word: bytes) -> bool:
+    return len(word) > 3 and is_variable(word)

@@ -1,0 +1,1 @@
+"""The built-in rules: each module offers the `MATCHERS` for one kind of thing to find."""

@@ -1,0 +1,110 @@
+"""Credentials that follow a label, in config files, code, command lines and prose."""
+
+from collections.abc import Iterator
+
+from seamgate.processors.redaction.detect.finding import Finding, Matcher, regex
+from seamgate.processors.redaction.detect.labels import (
+    CJK_STEMS,
+    STRONG_STEMS,
+    WEAK_STEMS,
+    Label,
+    Proof,
+    label_of,
+)
+from seamgate.processors.redaction.detect.lines import before, line_at
+from seamgate.processors.redaction.detect.links import LINK, QUOTED_LINKS, any_link
+from seamgate.processors.redaction.detect.literals import (
+    OPENING,
+    Value,
+    read_value,
+)
+from seamgate.processors.redaction.detect.mentions import DIRECTIVES, SETTERS, Mention
+from seamgate.processors.redaction.detect.values import NOT_A_WORD, is_secret
+
+# How many lines a link may span.
+_LINK_LINES = 5
+
+_STEM = regex(rf"(?:{STRONG_STEMS}|{WEAK_STEMS}|{CJK_STEMS})(?:(?<![\x80-\xff])[\w.-]{{1,40}}+)?")
+# What follows most labels, turned away before anything slower is done.
+_PLAINLY_NO_SECRET = regex(
+    r"\"?(?:\$\{[A-Za-z_]+\}|\*{3,}+)(?![^\s\"',;)\\])|(?:self|this|os|process)\.[a-z_]"
+    r"|(?:None|null|nil|true|false|str|string|in|is|and|or|of|to|the|an?)(?![^\s,;)])"
+)
+_NAME_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
+_IN_ESCAPE = regex(r"(?<=\\)[nrtux]|(?<=%)[0-7][0-9A-F]|(?<=[\[;])\d+m")
+
+_NEXT_ITEM = regex(r"[\"'],\s{0,80}(?=[\"'])")
+
+
+def _on_line(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    covered = start
+    for stem in _STEM.finditer(text[start:end].lower()):
+        first, last = start + stem.start(), start + stem.end()
+        link = LINK.match(text, last, last + 400)
+        if first < covered or not link or (link.lastgroup == "glued" and text[last - 1] < 0x80):
+            continue
+        if _PLAINLY_NO_SECRET.match(text, link.end()):
+            continue
+        ahead = before(text, first, 80)
+        lead = ahead.rstrip(_NAME_CHARACTERS)
+        name_start = first - len(ahead) + len(lead)
+        name = text[name_start:last]
+        label = label_of(name)
+        # A name that begins with the end of an escape is read once the text is decoded.
+        if not label or (name_start < first and _IN_ESCAPE.match(text, name_start)):
+            continue
+        value = Mention(text, lead, name, label, link).secret()
+        while value:
+            covered = value.end
+            yield Finding(value.start, value.end, label.rule)
+            value = _next_item(text, value, label) if link.lastgroup == "list" else None
+
+
+def _next_item(text: bytes, previous: Value, label: Label) -> Value | None:
+    comma = _NEXT_ITEM.match(text, previous.end)
+    item = comma and read_value(text, comma.end(), comma.end())
+    return item if item and is_secret(text[item.start : item.end], label, Proof.UNUSUAL) else None
+
+
+def _on_lines_up_to(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    """For links that span lines, whose cue ends below their label."""
+    for _ in range(_LINK_LINES + 1):
+        yield from _on_line(text, start, end)
+        if not start:
+            return
+        start, end = line_at(text, start - 1)
+
+
+_STRONG = rf"(?i)(?:(?:{STRONG_STEMS})[\w.-]*|{CJK_STEMS})"
+_WEAK = rf"(?i)(?:{WEAK_STEMS})s?(?:(?-i:[A-Z0-9_.-])[\w.-]*)?"
+_SPACED = rf"(?:{STRONG_STEMS})[\w.-]*{any_link('space')}\S"
+_PROVEN = f"(?:{OPENING})?{NOT_A_WORD}"
+
+# Each cue is a label, a link, and the least that a value must have after that link.
+MATCHERS = (
+    Matcher(
+        (
+            rf"{_STRONG}{any_link('assign')}(?:[^\s*]|\*+[^\s*\"\\])",
+            rf"{_STRONG}{any_link(*QUOTED_LINKS, 'prose', 'space')}{OPENING}",
+            rf"{_STRONG}{any_link('prose', 'space')}{NOT_A_WORD}",
+            rf"(?:{CJK_STEMS})(?:{OPENING}|{NOT_A_WORD})",
+            rf"{_WEAK}{any_link('assign', 'prose', 'space')}{_PROVEN}",
+            rf"{_WEAK}{any_link(*QUOTED_LINKS)}{OPENING}{NOT_A_WORD}",
+            rf"{_STRONG}{any_link('prose')}[A-Za-z]{{5,}}(?:[.,\"\r\n\xe3\xef]|\\)",
+            r"_TOKEN=\S",
+            rf"(?i)\W-[\w.-]*{_SPACED}",
+            rf"(?i)\W(?:{SETTERS})\s+[\w.-]*{_SPACED}",
+            rf"(?i)login \S+\s+(?:\d+[:\t]\s*|\+\s*)?[\w.-]*{_SPACED}",
+            f"(?:{b'|'.join(DIRECTIVES).decode()}){any_link('space')}",
+        ),
+        _on_line,
+    ),
+    Matcher(
+        (
+            rf"{_STRONG}{any_link('field', 'element', 'block', 'list')}\S",
+            rf"{_STRONG}{any_link('wrapped')}(?:{OPENING}|{NOT_A_WORD})",
+            rf"{_WEAK}{any_link('field', 'element', 'block', 'list', 'wrapped')}{_PROVEN}",
+        ),
+        _on_lines_up_to,
+    ),
+)
