@@ -3,6 +3,7 @@
 import json
 import platform
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -55,6 +56,10 @@ def test_memory_comes_back_after_large_requests(start):
     gateway = start("FEEDBACK_ONLY", process=True)
     memory = psutil.Process(gateway.process.pid).memory_info
     before = memory().rss
-    for first in (0, 100, 200):
-        gateway.send(*(message(seq, f"{seq} {TEXT}") for seq in range(first, first + 100)))
-    eventually(lambda: memory().rss < before + (25 << 20))
+
+    def send(session):
+        gateway.send(*(message(seq, f"{seq} {TEXT}", session=session) for seq in range(120)))
+
+    with ThreadPoolExecutor() as senders:
+        list(senders.map(send, "abcd"))
+    eventually(lambda: memory().rss < before + (30 << 20))
