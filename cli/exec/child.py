@@ -10,9 +10,9 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from seamgate.cli.exec.lines import say
 
@@ -42,10 +42,10 @@ def _spawn(words: Sequence[str], environment: Mapping[str, str]) -> subprocess.P
 
 
 @contextmanager
-def _handling(handlers: Mapping[int, Any]) -> Iterator[None]:
-    """A signal that was ignored, as under nohup, stays so for the command too."""
-    wanted = [number for number in handlers if signal.getsignal(number) is not signal.SIG_IGN]
-    before = {number: signal.signal(number, handlers[number]) for number in wanted}
+def _catching(*numbers: int) -> Iterator[None]:
+    """A handler, unlike SIG_IGN, is not inherited. What was ignored, as under nohup, stays so."""
+    wanted = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
+    before = {number: signal.signal(number, lambda *_: None) for number in wanted}
     try:
         yield
     finally:
@@ -53,15 +53,11 @@ def _handling(handlers: Mapping[int, Any]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _nothing(*_: object) -> None:
-    """Unlike SIG_IGN, a handler is not inherited."""
-
-
 if sys.platform == "win32":
 
     def run(words: Sequence[str], environment: Mapping[str, str], lease: int | None = None) -> int:
         # The console tells every process on it of Ctrl-C.
-        with _handling(dict.fromkeys((signal.SIGINT, signal.SIGBREAK), _nothing)):
+        with _catching(signal.SIGINT, signal.SIGBREAK):
             return _spawn([shutil.which(words[0]) or words[0], *words[1:]], environment).wait()
 
     def exit_as(status: int) -> NoReturn:
@@ -79,26 +75,27 @@ else:
 
         The command inherits `lease`, so that the gateway outlives it even if this process does not.
         """
-        with Relay() as relay:
-            handlers = dict.fromkeys(RELAYED, relay.take) | dict.fromkeys(_SUSPENDS, _nothing)
-            with _handling({int(number): handler for number, handler in handlers.items()}):
-                if lease is not None:
-                    os.set_inheritable(lease, True)
-                process = _spawn(words, environment)
-                if lease is not None:
-                    os.close(lease)
-                relay.aim(process.pid)
-                process.returncode = _wait(process.pid)
-                return process.returncode
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would take the exit status.
+        with closing(Relay()) as relay, _catching(*RELAYED, *_SUSPENDS, signal.SIGCHLD):
+            if lease is not None:
+                os.set_inheritable(lease, True)
+            process = _spawn(words, environment)
+            if lease is not None:
+                os.close(lease)
+            process.returncode = _wait(process.pid, relay)
+            return process.returncode
 
-    def _wait(pid: int) -> int:
-        """When the command is suspended, so is this process, which is what the shell watches."""
-        while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
-            cause = os.WSTOPSIG(status)
-            if cause != signal.SIGSTOP or any(map(os.isatty, range(3))):
-                _raise(cause)
+    def _wait(pid: int, relay: Relay) -> int:
+        while True:
+            changed, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
+            if not changed:
+                relay.pass_on(pid)
+            elif not os.WIFSTOPPED(status):
+                return os.waitstatus_to_exitcode(status)
+            elif os.WSTOPSIG(status) != signal.SIGSTOP or any(map(os.isatty, range(3))):
+                # The shell watches this process, so it is suspended for as long as the command is.
+                _raise(os.WSTOPSIG(status))
                 os.kill(pid, signal.SIGCONT)
-        return os.waitstatus_to_exitcode(status)
 
     def exit_as(status: int) -> NoReturn:
         """A shell ends a loop on Ctrl-C only if the command died of the signal itself."""

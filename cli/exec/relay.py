@@ -6,10 +6,10 @@ how it was addressed. So a witness sits in the group: if the signal killed it, i
 """
 
 import os
+import select
 import signal
 import subprocess
 from contextlib import suppress
-from typing import Self
 
 RELAYED = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
@@ -19,57 +19,52 @@ RELAYED = (
 
 class Relay:
     def __init__(self) -> None:
-        self._pid: int | None = None
-        self._pending: list[int] = []
-        self._busy = False
+        """It hears of each signal that has a handler, whichever thread the system picks for it."""
+        self._received, self._wakeup = os.pipe()
+        for end in (self._received, self._wakeup):
+            os.set_blocking(end, False)
+        signal.set_wakeup_fd(self._wakeup)
+        self._witness: subprocess.Popen[bytes] | None = None
 
-    def __enter__(self) -> Self:
-        self._witness = _summon()
-        self._answers()
-        return self
+    def close(self) -> None:
+        signal.set_wakeup_fd(-1)
+        os.close(self._wakeup)
+        os.close(self._received)
+        self._dismiss()
 
-    def __exit__(self, *_: object) -> None:
-        self._witness.communicate()
-
-    def aim(self, pid: int) -> None:
-        """What came before there was a command cannot have reached it."""
-        early, self._pending = self._pending, []
-        self._pid = pid
-        for number in early:
-            os.kill(pid, number)
-        if early:
-            self._was_for_all()
-
-    def take(self, number: int, _frame: object) -> None:
-        """A signal handler, which another signal may interrupt."""
-        self._pending.append(number)
-        if self._pid is None or self._busy:
+    def pass_on(self, pid: int) -> None:
+        """Wait for any signal, and send it to `pid` if that is due."""
+        self._witness = self._witness or _summon()
+        select.select([self._received], [], [])
+        numbers = self._take()
+        if numbers and _was_signalled(self._witness):
+            self._dismiss()
+            self._take()  # It answers for a burst, such as systemd's SIGTERM and SIGHUP.
             return
-        self._busy = True
-        while self._pending:
-            for_all = self._was_for_all()
-            # One witness answers for a burst, such as systemd's SIGTERM and SIGHUP.
-            burst, self._pending = self._pending, []
-            for each in () if for_all else burst:
-                with suppress(ProcessLookupError):
-                    os.kill(self._pid, each)
-        self._busy = False
+        for number in numbers:
+            os.kill(pid, number)
 
-    def _was_for_all(self) -> bool:
-        for_all = False
-        while not self._answers() and -self._witness.wait() in RELAYED:
+    def _take(self) -> list[int]:
+        with suppress(BlockingIOError):
+            return [number for number in os.read(self._received, 4096) if number in RELAYED]
+        return []
+
+    def _dismiss(self) -> None:
+        if self._witness:
+            self._witness.kill()
             self._witness.communicate()
-            self._witness, for_all = _summon(), True
-        return for_all
-
-    def _answers(self) -> bool:
-        assert self._witness.stdin and self._witness.stdout
-        with suppress(BrokenPipeError):
-            self._witness.stdin.write(b"\n")
-        return bool(self._witness.stdout.read(1))
+            self._witness = None
 
 
 def _summon() -> subprocess.Popen[bytes]:
     script = "ulimit -c 0; trap '' TSTP TTIN TTOU; PATH=/bin:/usr/bin:$PATH; exec cat"
     pipe = subprocess.PIPE
     return subprocess.Popen(["/bin/sh", "-c", script], bufsize=0, stdin=pipe, stdout=pipe)
+
+
+def _was_signalled(witness: subprocess.Popen[bytes]) -> bool:
+    """With a fatal signal on its way, it cannot echo."""
+    assert witness.stdin and witness.stdout
+    with suppress(BrokenPipeError):
+        witness.stdin.write(b"\n")
+    return not witness.stdout.read(1) and -witness.wait() in RELAYED

@@ -8,9 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from seamgate.exporter.config import OtlpHttpConfig
 from seamgate.processors.redaction.config import RedactionConfig
-from seamgate.processors.redaction.detect.judge.labels import Label, Proof, key_label
-from seamgate.processors.redaction.detect.judge.values import PASSWORD, SECRET, is_secret
-from seamgate.processors.redaction.detect.rules.web import without_scheme
+from seamgate.processors.redaction.detect.labels import Label, Proof, key_label
+from seamgate.processors.redaction.detect.values import PASSWORD, SECRET, is_secret, without_scheme
 from seamgate.service.plan import Plan
 
 # A known value is redacted wherever it stands, so "postgres" or "true" would shred a transcript.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from seamgate.service.channel import Gone
 from seamgate.service.config.load import locate
 from seamgate.service.control import visit
 from tests.support.gateway import SEAMGATE, configuration, eventually
@@ -65,9 +66,10 @@ class Spooled:
         self.config = home / "gateway.yaml"
         self.config.write_text(json.dumps(config))
 
-    def status(self):
-        with visit(locate([str(self.config)])) as desk:
-            return desk.status()
+    def is_running(self):
+        with suppress(Gone), visit(locate([str(self.config)])) as desk:
+            return desk.status().running
+        return True
 
     def log(self):
         return (self.directory / "gateway.log").read_text()
@@ -92,7 +94,7 @@ def configure(tmp_path, collector):
 
     yield configure
     for each in made:
-        eventually(lambda each=each: not each.status().running)
+        eventually(lambda each=each: not each.is_running())
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ def test_a_run_starts_a_gateway_and_leaves_none_behind(configure, execute, colle
     ]
     assert (run.status, run.output, collector.seqs()) == (0, "", [0, 1])
     assert token.encode() not in collector.everything()
-    assert not spooled.status().running
+    assert not spooled.is_running()
     assert spooled.log().splitlines()[-1].endswith("stopped")
     assert {stat.S_IMODE(path.stat().st_mode) for path in spooled.directory.iterdir()} == {0o600}
 

@@ -27,7 +27,7 @@ def test_runs_that_start_at_once_share_a_gateway_until_the_last_goes(configure, 
     second.finish()
     assert (collector.seqs("first"), collector.seqs("second")) == ([0], [0, 1])
     assert spooled.log().count("ready in") == 1
-    assert not spooled.status().running
+    assert not spooled.is_running()
 
 
 def test_an_agent_that_outlives_a_killed_exec_keeps_the_gateway(configure, execute, collector):
@@ -41,7 +41,7 @@ def test_an_agent_that_outlives_a_killed_exec_keeps_the_gateway(configure, execu
 
     run.send(message(1))
     run.finish()
-    eventually(lambda: not spooled.status().running)
+    eventually(lambda: not spooled.is_running())
     assert collector.seqs() == [0, 1]
 
 
