@@ -56,6 +56,8 @@ _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"entered provided supplied stored generated temp answer response entry item row record "
     b"content output payload digest buf buffer".split()
 )
+# People put these in passwords, as in SuperSecretPass, and not in the names of variables.
+_BOASTS = frozenset(b"super top very ultra mega strong".split())
 _DESCRIPTION = regex(
     r"\w+(?:ed|ing|[^f]ly|ble|ive|ous|[ae]nt|[ao]ry|al|ic|ct|ure|less|own|[dksv]en|ate|que|lete)\Z"
     r"|\w*(?:valid|where|text|strong|wrong|simple|complex|random|enough|before|below|above|empty|"
@@ -93,7 +95,10 @@ def read_value(text: bytes, start: int, limit: int) -> Value | None:
 
 def is_variable(word: bytes) -> bool:
     """Whether a plain word is likelier a variable's or a type's name than a password."""
-    return b"-" not in word and (len(word) < 4 or not _VARIABLE_WORDS.isdisjoint(words(word)))
+    parts = words(word)
+    if b"-" in word or not _BOASTS.isdisjoint(parts):
+        return False
+    return len(word) < 4 or not _VARIABLE_WORDS.isdisjoint(parts)
 
 
 def is_description(word: bytes) -> bool:

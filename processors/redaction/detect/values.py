@@ -24,7 +24,7 @@ NOT_A_WORD = (
     r"|[^\s(\[\\]*?[A-Za-z]{12})"
 )
 _NOT_A_WORD = regex(NOT_A_WORD)
-_ODDITY = regex(r"\d|[A-Za-z][!@#$%^&*+?~]|[!@#$%^&*~][A-Za-z]")
+_ODDITY = regex(r"\d|[A-Za-z](?:[!@#$%^&*+~]|\?.)|[!@#$%^&*~][A-Za-z]")
 _OPAQUE = regex(r"[\w+/=.~:|$-]{12,}\Z")
 _ID = regex(
     r"(?i)(?:[a-z0-9]{1,12}[-_:/.])*"
@@ -42,7 +42,7 @@ _TERM = regex(
         | v?\d+(?:\.\d+)+(?:-[\w.]+)?\Z | [\^~>=<]+\d+\.        # a version
         | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
         | \d{1,3} [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
-    | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d{4})\Z        # a constant's name
+    | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d\d)\Z         # a constant's name
     | X(?:-[A-Za-z]+)+\Z                                        # a header's name
     | \\[xu][0-9a-fA-F]{2}                                      # judged once it is decoded
     """
@@ -57,7 +57,10 @@ _PROSE_WORDS = frozenset(
     b"wrong required missing new password passwords passphrase token key user string optional use "
     b"used when see set to for from with".split()
 )
-_SENTENCE = regex(r"[A-Z][a-z\x80-\xff]*(?:,? [a-z\x80-\xff']+)+[.:?]*\Z")
+# Four long words and no full stop are a passphrase, even with a capital first.
+_SENTENCE = regex(
+    r"(?![A-Za-z]+(?: [a-z]{4,}){3,}\Z)[A-Z][a-z\x80-\xff]*(?:,? [a-z\x80-\xff']+)+[.:?]*\Z"
+)
 _FOREIGN_PROSE = regex(r"[\xe3-\xed][\x80-\xbf]{2}|\A[^\x00-\x7f]{4}")
 
 

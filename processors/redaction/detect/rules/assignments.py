@@ -84,7 +84,7 @@ _PROVEN = f"(?:{OPENING})?{NOT_A_WORD}"
 MATCHERS = (
     Matcher(
         (
-            rf"{_STRONG}{any_link('assign')}(?:[^\s*]|\*+[^\s*\"\\])",
+            rf"{_STRONG}{any_link('assign')}(?:[^\s*]|\*+(?:[^\s*\"\\]|\"\w))",
             rf"{_STRONG}{any_link(*QUOTED_LINKS, 'prose', 'space')}{OPENING}",
             rf"{_STRONG}{any_link('prose', 'space')}{NOT_A_WORD}",
             rf"(?:{CJK_STEMS})(?:{OPENING}|{NOT_A_WORD})",

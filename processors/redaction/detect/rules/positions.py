@@ -9,7 +9,7 @@ from seamgate.processors.redaction.detect.values import SECRET, is_secret
 
 _LITERAL = r"""(?:'((?:[^'"\\]|\\.|''){1,200}+)'|"((?:[^"\\]|\\.){1,200}+)")"""
 _ARGUMENT = r"""(?:'[^']{0,200}+'|"[^"]{0,200}+"|[\w.]{1,60}+)"""
-_IDENTIFIED = r"(?i:identified (?:with \w+ )?(?:by|as) (?:password )?|password for \S+ ?= ?)"
+_IDENTIFIED = r"(?i:identified (?:by|with \w+ (?:by|as)) (?:password )?|password for \S+ ?= ?)"
 _SIGN_IN = (
     r"(?:(?:Basic|Digest|Proxy)Auth\w*|Credentials?|PasswordAuthentication|AuthenticationToken|"
     r"\.(?:login|auth|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|auth ?[=:] ?)[(\[]"

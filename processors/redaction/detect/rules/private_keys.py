@@ -38,6 +38,8 @@ _LANDMARK = re2.compile(
     ).encode()
 )
 _STARTS_KEY = regex(rf"\+?(?:{_KEY_START})")
+# Certificates, public keys, PNG and JPEG.
+_STARTS_OTHER = regex(rf"\+?(?:MII{_B64}{{3}}CC|MII[BC]IjAN|MIGfMA0|MFkwEw|iVBOR|/9j/)")
 _NEXT_LINE = regex(rf"{_FRAME}{{1,120}}+({_B64}++={{0,2}})")
 _END = regex(rf"{_FRAME}{{0,120}}?(-{{4,5}} ?END{_KIND} ?-{{4,5}})")
 _LAST_LINE = regex(rf"(?s:.{{1,120}}?)(?<![A-Za-z0-9+/\\])({_B64}++={{0,2}})(?:\\n)?[\"',]*\r?$")
@@ -67,12 +69,10 @@ def _keys(text: bytes, position: int, end: int) -> Iterator[Finding]:
                 position = lines[-1][1]
                 yield from _findings(text, header + lines)
         elif text[start - 1 : start] != b"\\":
-            is_start = _STARTS_KEY.match(found)
-            if is_start or _is_key_material(found):
-                lines = _body(text, (start, position))
-                position = lines[-1][1]
-                if is_start or _is_headless_key(text, lines):
-                    yield from _findings(text, lines)
+            lines = _body(text, (start, position))
+            position = lines[-1][1]
+            if _STARTS_KEY.match(found) or _is_headless_key(text, lines):
+                yield from _findings(text, lines)
 
 
 def _first_line(text: bytes, position: int) -> re.Match[bytes] | None:
@@ -141,9 +141,11 @@ def _is_headless_key(text: bytes, lines: list[Span]) -> bool:
     if _footer_follows(text, position):
         return True
     first = text[slice(*lines[0])]
+    if not _is_key_material(first):
+        return False
     if not any(_IS_MIXED.search(text, start, min(end, start + 80)) for start, end in lines[:4]):
         return False
-    if first.startswith((b"MII", b"+MII", b"iVBOR", b"/9j/")) or _OTHER_END.match(text, position):
+    if _STARTS_OTHER.match(first) or _OTHER_END.match(text, position):
         return False
     widths = [end - start for start, end in (_without_diff_mark(text, *line) for line in lines)]
     full = widths.count(64) + widths.count(70)

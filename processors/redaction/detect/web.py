@@ -1,5 +1,0 @@
-"""`without_scheme` lives in `values`."""
-
-from seamgate.processors.redaction.detect.values import without_scheme
-
-__all__ = ["without_scheme"]
