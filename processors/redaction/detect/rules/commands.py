@@ -11,7 +11,7 @@ _WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'|;&-][^\s"'|;&]*+)"""
 # Arguments are apart by spaces, by a continued line, or as the items of a list.
 _GAP = r"""(?:(?:[ \t]|\\\r?\n)++|["'], ?["'](?=-)|["'], ?)"""
 _USER = r"""["']?[^\s:"']{0,100}+"""
-_NOT_A_WORD = r"(?!(?:print0?|perm|path|prune|pthread|precision|port|password)(?![^\s\\\"]))"
+_NOT_A_WORD = r"(?!(?:print0?|perm|path|prune|pthread|precision|port|password)(?![^\x00-\x20\\\"]))"
 
 
 def _flag(letters: str) -> str:

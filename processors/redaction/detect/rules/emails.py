@@ -22,7 +22,7 @@ _TOP_LEVEL = frozenset(
 )
 _FILE_TYPES = frozenset(b"js ts py md go rb cs gz".split())
 _NOT_A_MAILBOX = regex(
-    r"(?:://[^\s/\"'<>,]*"
+    r"(?:://[^\s/\"'<>,]*|://[^\s/:]*:(?!\d+/)[^\s\"'<>,=]*"
     r"|\b(?:ssh|scp|sftp|rsync|ssh-copy-id|mosh)(?: +-\w+(?: +[^\s@-]\S*)?)* +)\Z"
 )
 _NAMES_MAILBOX = regex(r"(?i)(?:mail|mailto|from|to|cc)\W{1,4}\Z")
