@@ -33,7 +33,7 @@ _BARE = regex(
     | (?<=[^\s=:(\[]) ["'`] (?=[A-Za-z0-9])
     | < (?! / | br\b )
     | (?!{ENTITY}) [,;&]
-      (?! [\s"'\\&] | \Z | (?:[A-Za-z][a-z_]{{2}}|[A-Z_]{{3}}|id|db)[\w .-]{{0,30}}[=:] )
+      (?! [\x00-\x20"'\\&] | \Z | (?:[A-Za-z][a-z_]{{2}}|[A-Z_]{{3}}|id|db)[\w .-]{{0,30}}[=:] )
     )++"""
 )
 _CLOSERS = {ord(")"): b"(", ord("]"): b"[", ord("}"): b"{", ord(">"): b"<"}
@@ -41,12 +41,13 @@ _CLOSERS = {ord(")"): b"(", ord("]"): b"[", ord("}"): b"{", ord(">"): b"<"}
 _NAME = r"[A-Za-z_$][\w$]*+"
 _EXPRESSION = regex(
     rf"(?P<operator>[-&*!@:(\[{{]*)(?P<head>{_NAME}(?P<member>(?:[?!]?\.|->|::){_NAME})*+)"
-    r"(?P<tail>[(\[<{]|\.\(|[!?]?[,;)\]}]|[+*/|](?=[a-z_]{2})|=|[!?]?\Z)"
+    r"(?P<tail>[(\[<{]|\??\.[(\[]|[!?]?[,;)\]}]|[+*/|](?=[a-z_]{2})|=|[!?]?\Z)"
 )
-_NEVER_IN_CODE = regex(r"[#^~]|\A[^$].*[@$]|\A\w+\(\d{2,}\).")
+_NEVER_IN_CODE = regex(r"[#^~]|.@|\A[^$].*\$(?![a-z]+[A-Z][a-z]+\Z)|\A\w+\(\d{2,}\).")
 _ROOT = regex(
-    r"\$?(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)(?:\.|->)"
+    r"\$?(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)(?:\.|->)[A-Za-z_#{$]"
 )
+_NUMBER_INSIDE = regex(r"\d[A-Z][a-z]{2}")
 _DIGIT = regex(r"\d")
 _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"value val var arg args param params input data result config cfg env options opts text str "
@@ -108,13 +109,13 @@ def is_description(word: bytes) -> bool:
 
 def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
     """Whether a bare word is an expression. In `NAME=value` settings, that takes more to show."""
+    if _ROOT.match(word):
+        return True
     expression = _EXPRESSION.match(word)
     if not expression or _NEVER_IN_CODE.search(word):
         return False
     head, tail = expression["head"], expression["tail"].strip(b"!?")
-    if _ROOT.match(head):
-        return True
-    if tail in (b"(", b"[", b"<", b"{", b".("):
+    if tail in (b"(", b"[", b"<", b"{", b".(", b".["):
         is_short = len(head) < 3 and not is_setting and word.islower()
         has_member, is_lower = bool(expression["member"]), len(head) > 2 and head.islower()
         is_name = has_member and is_lower if is_setting else has_member or is_lower
@@ -125,4 +126,5 @@ def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
     if tail or expression["operator"]:
         is_name = is_wordy(word) or (not tail and is_variable(head))
         return not is_setting and not _DIGIT.search(head) and is_name
-    return in_call and is_variable(head) and is_wordy(head)
+    is_named = in_call or (not is_setting and _NUMBER_INSIDE.search(head) is not None)
+    return is_named and is_variable(head) and is_wordy(head)

@@ -35,9 +35,12 @@ _OWNER = regex(
 _SETTER = regex(rf"\b(?:{SETTERS}|login \S+(?:\s+\d+[:\t])?)\s+\+?\s*\Z")
 _USER = regex(r"(?i)\b(?:user(?:name)?|login)(?:[:=] ?| )([\w.@-]{3,})(?:, ?| )(?:and |/ )?\Z")
 _TAG = regex(r"(?i)(?:<|<\w+:|(?:name|key)=[\"'])\Z")
+_SETTING_CALL = regex(r"\.(?:[sS]et\w*|put)\([\"']\Z")
 _BRANCH = regex(r"(?:\? ?|\bcase )[\"']\Z")
 
 _SETTING_METHOD = regex(r"(?:\A|\.)(?:[sS]et|[wW]ith)\w+\Z|\.password\Z|\APASSWORD\Z")
+# The label is one choice of several: "password" | "radio".
+_AMONG_LITERALS = regex(r"[\"'`] *(?:\||or )")
 _TELLING_LINK = regex(r" (?:is|was)\b|\A: |是|为")
 
 # Values that are neither literals nor single words.
@@ -137,10 +140,12 @@ class Mention(NamedTuple):
                 # Two strings side by side are more often items of a list than a name and a value.
                 if not self.lead[:-1].rstrip().endswith((b"(", b"{", b"[")):
                     return None
-                is_default = name.isupper() and self.text.startswith(b")", value.end + 1)
-                return Proof.NONE if is_default else doubt
+                is_set = name.isupper() or _SETTING_CALL.search(self.lead)
+                return Proof.NONE if is_set and self.text.startswith(b")", value.end + 1) else doubt
             case "call":
                 return Proof.NONE if _SETTING_METHOD.search(name) else doubt
+            case "code" | "prose" if _AMONG_LITERALS.match(link):
+                return Proof.UNUSUAL
             case "list":
                 return Proof.UNUSUAL
             case "space" | "prose" | "glued" if not self._is_option():

@@ -43,7 +43,8 @@ _STOCK_WORDS = frozenset(
     b"access refresh id client app user username name db database private value string str "
     b"example sample dummy fake test mock none null nil undefined empty unset not set na n x "
     b"true false yes no on off required optional default unknown confirm include omit same "
-    b"origin text sk ghp xoxb proj ant live before use production".split()
+    b"function object number boolean origin text "
+    b"sk ghp xoxb proj ant live before use production".split()
 ).union(CREDENTIAL_WORDS, _ASKING_WORDS)
 _TRANSLATED = regex(
     "(?i)(?:mot de passe|passwort|kennwort|contraseña|senha|wachtwoord|hasło|пароль|Пароль)$"
@@ -63,7 +64,10 @@ def is_placeholder(value: bytes) -> bool:
         # People do choose "my-secret-pw" and "Password!", but not "your-secret-pw".
         is_chosen = b"secret" in parts and parts[-1].startswith(b"p") and value.islower()
         return not (is_chosen or _SYMBOL.search(visible)) or not _ASKING_WORDS.isdisjoint(parts)
-    asks = parts[0] in (b"your", b"insert", b"replace", b"paste") or parts[-1] == b"here"
+    asks = parts[0] in (b"your", b"insert", b"replace", b"paste") or parts[-1] in (
+        b"here",
+        b"placeholder",
+    )
     return asks and len(parts) > 1 and all(part.isalpha() or len(part) < 4 for part in parts)
 
 

@@ -43,7 +43,7 @@ _TERM = regex(
         | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
         | \d{1,3} [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
     | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d\d)\Z         # a constant's name
-    | X(?:-[A-Za-z]+)+\Z                                        # a header's name
+    | [Xx](?:-[A-Za-z]+)+\Z                                     # a header's name
     | \\[xu][0-9a-fA-F]{2}                                      # judged once it is decoded
     """
 )

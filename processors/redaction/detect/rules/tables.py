@@ -30,7 +30,9 @@ def _tables(text: bytes, start: int, end: int) -> Iterator[Finding]:
     is_code = header.endswith(b"||") or (
         delimiter != b"|" and (header.endswith(b",") or b", " in header or not headings[0])
     )
-    if is_code or not all(_HEADING.match(heading.rpartition(b"\t")[2]) for heading in headings):
+    if is_code or sum(bool(heading.strip(b" \t+:0123456789")) for heading in headings) < 2:
+        return
+    if not all(_HEADING.match(heading.rpartition(b"\t")[2]) for heading in headings):
         return
     columns = _columns(headings)
     while columns and end < len(text):

@@ -36,7 +36,8 @@ def _is_authorization(match: re.Match[bytes]) -> bool:
     if scheme.lower() == b"basic" and _is_user_and_password(credential):
         return True
     if header:
-        is_word = credential.isalpha() and len(credential) < 16 and is_description(credential)
+        is_prose = header.rstrip().isalpha() or is_description(credential)
+        is_word = credential.isalpha() and len(credential) < 16 and is_prose
         return not is_word and is_secret(credential, SECRET)
     return scheme.lower() == b"bearer" and is_secret(credential, SECRET, Proof.UNUSUAL)
 
