@@ -67,6 +67,7 @@ class History(Struct, array_like=True):
     shutdowns: list[Shutdown] = []
     repeats: list[Repeat] = []
     """Only the first that each crash causes."""
+    has_crashed: bool = False
     forgotten: Position = START
     """Stands for the boundaries that no longer fit: it is as high and as late as any of them."""
     windows: list[Window] = []
@@ -108,8 +109,9 @@ class History(Struct, array_like=True):
         until = consent.time if any(boundary.time > consent.time for boundary in below) else END
         if not floored:
             return Window(START, consent, floored, until)
-        inferred = until != END and any(later == max(below) for _, later in self.repeats)
-        if consent.seq < self.forgotten.seq or max(below).time > consent.time or inferred:
+        # Without a crash, a lower boundary with a later time means only that the clock stepped.
+        replaced = until != END and (self.has_crashed or max(below).time > consent.time)
+        if replaced or consent.seq < self.forgotten.seq:
             return Window(consent, consent, floored, consent.time)
         began = max(boundary.time for boundary in below if boundary.time <= consent.time)
         return Window(Position(max(below).seq, began), consent, floored, until)
@@ -148,6 +150,7 @@ class History(Struct, array_like=True):
         return found
 
     def _note_crashes(self, markers: list[Position], repeats: list[Repeat]) -> None:
+        self.has_crashed |= bool(repeats)
         self.markers = sorted(self.markers + markers)
         for dropped in self.markers[:-_MOST]:
             self._forget(dropped)

@@ -39,7 +39,7 @@ class Harness:
     run: int = 0
     next_seq: int = 0
     ms: int = 1000
-    began: int = 0
+    stepped_back: bool = False
     used: set = field(default_factory=set)
     in_doubt: bool = False
     """Something has happened that entitles the gate to keep consented records local."""
@@ -107,10 +107,8 @@ class Machine(RuleBasedStateMachine):
         if self.mode == "DISABLED":
             return
         if lost:
-            # Where a step of the clock meets a reused seq, only the twins show which run is which.
-            for batch in [each for each in self.under_way if it.ms < max(r.ms for r in each)]:
-                self.under_way.remove(batch)
-                self.deliver(batch)
+            if it.stepped_back:
+                self.flush(session)
             it.in_doubt |= it.run > 0 or any(b[0].session == session for b in self.under_way)
             it.next_seq = max(it.next_seq - lost, 0)
         else:
@@ -125,8 +123,18 @@ class Machine(RuleBasedStateMachine):
 
     @rule(session=SESSIONS, step=st.sampled_from([-500, -7, 500]))
     def step_the_clock(self, session, step):
-        self.harnesses[session].ms += step
-        self.harnesses[session].in_doubt |= step < 0
+        it = self.harnesses[session]
+        if step < 0:
+            it.in_doubt = it.stepped_back = True
+            if it.run:
+                self.flush(session)
+        it.ms += step
+
+    def flush(self, session):
+        """Where a step of the clock meets a crash, only the reused seqs show which run is which."""
+        for batch in [each for each in self.under_way if each[0].session == session]:
+            self.under_way.remove(batch)
+            self.deliver(batch)
 
     @rule(mode=MODES)
     def restart(self, mode):

@@ -32,6 +32,7 @@ STORIES = {
     "or between runs": ("R1@10 2@11 | R3@3 F4@4", "3@3 4@4"),
     "or below the floor": ("0@0 R1@10 2@3 F3@4", "3@4"),
     "or across a crash": ("0@10 1@11 2@12 | R1@3 | F3@20", "3@20"),
+    "or between two markers' times": ("R0@2 R1@4 | R0@6 | 1@1 F3@5", "3@5"),
     "or after a crash": ("0@0 1@1 2@5 3@6 | R1@9 | 2@4 F4@7", "4@7"),
 }
 
