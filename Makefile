@@ -1,4 +1,6 @@
 PYTHON ?= python3
+SEED ?= 1
+KILLS ?= 200
 BIN := .venv/bin
 INSTALLED := .venv/installed
 SOURCES := cli client exporter otlp processors receiver service settings spool
@@ -14,6 +16,9 @@ test: $(INSTALLED)
 interop: $(INSTALLED)
 	tests/interop/install
 	$(BIN)/pytest -q tests/interop
+
+faults: $(INSTALLED)
+	$(BIN)/python -m tests.faults --seed $(SEED) --kills $(KILLS)
 
 fuzz: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt -e '.[fuzz]'
