@@ -3,6 +3,7 @@
 import binascii
 import html
 import re
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +23,7 @@ _UNSEEN = r"\x1b\[[0-9;:?]*[A-Za-z]|\x1b\(B|\x00|\xe2\x80[\x8b-\x8d]|\xef\xbb\xb
 _ESCAPES = regex(f"({_BACKSLASH}|{_PERCENT}|{_ENTITY}|{_UNSEEN})")
 # Most views need only this, which `re` looks for several times as fast.
 _BACKSLASHES = regex(f"({_BACKSLASH})")
+_CHUNK, _LONG_ESCAPE = 1 << 16, 256
 _LETTERS = {b"\\n": b"\n", b"\\r": b"\r", b"\\t": b"\t", b"\\e": b"\x1b", b"\\033": b"\x1b"}
 
 _DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/_-"
@@ -65,11 +67,10 @@ class View(NamedTuple):
         """Where findings in the content lie in the text. Base64 is masked as a whole."""
         if not self.escapes:
             return [Finding(self.start, self.end, finding.rule) for finding in findings]
-        # Parts alternate between plain text and escapes.
-        parts = self.escapes.split(text[self.start : self.end])
-        sources = list(accumulate(map(len, parts), initial=self.start))
-        parts[1::2] = map(_decode, parts[1::2])
-        offsets = list(accumulate(map(len, parts), initial=0))
+        sources, offsets = array("q", [self.start]), array("q", [0])
+        for parts in _split(self.escapes, text, self.start, self.end):
+            sources.extend(accumulate(map(len, parts), initial=sources.pop()))
+            offsets.extend(accumulate(map(len, _decoded(parts)), initial=offsets.pop()))
         located = []
         for start, end, rule in findings:
             first, last = bisect_right(offsets, start) - 1, bisect_left(offsets, end) - 1
@@ -111,9 +112,9 @@ def open_views(
     for index, spans in escaped.items():
         for start, end, is_mixed in _stretches(spans) if len(spans) > 1 else spans:
             escapes = _ESCAPES if is_mixed else _BACKSLASHES
-            parts = escapes.split(texts[index][start:end])
-            parts[1::2] = map(_decode, parts[1::2])
-            views.append((index, View(b"".join(parts), start, end, escapes)))
+            chunks = _split(escapes, texts[index], start, end)
+            content = b"".join([b"".join(_decoded(parts)) for parts in chunks])
+            views.append((index, View(content, start, end, escapes)))
     return views
 
 
@@ -126,6 +127,25 @@ def _stretches(spans: list[tuple[int, int, bool]]) -> Iterator[tuple[int, int, b
             first, any_mixed = start, False
         last, any_mixed = max(last, end), any_mixed or is_mixed
     yield first, last, any_mixed
+
+
+def _split(escapes: re.Pattern[bytes], text: bytes, start: int, end: int) -> Iterator[list[bytes]]:
+    """Plain text and escapes in turn, a chunk at a time, as each part takes 100 bytes to hold."""
+    while end - start > _CHUNK:
+        parts = escapes.split(text[start : start + _CHUNK])
+        # The chunk may end inside an escape, so its end is read again with the next one.
+        if len(parts[-1]) > _LONG_ESCAPE:
+            parts[-1] = parts[-1][:-_LONG_ESCAPE]
+        elif len(parts) > 3:
+            del parts[-2:]
+        start += sum(map(len, parts))
+        yield [*parts, b""]
+    yield escapes.split(text[start:end])
+
+
+def _decoded(parts: list[bytes]) -> list[bytes]:
+    parts[1::2] = map(_decode, parts[1::2])
+    return parts
 
 
 @lru_cache(maxsize=1024)

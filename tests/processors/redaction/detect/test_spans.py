@@ -73,6 +73,14 @@ def test_a_token_is_found_under_six_layers_of_json(redact):
     assert redact(text) == expected
 
 
+@pytest.mark.parametrize("filler", [" ", "\\t"])
+def test_an_escaped_token_is_found_wherever_a_long_line_is_cut_to_decode_it(redact, filler):
+    escaped = "".join(f"\\u{ord(char):04x}" for char in TOKEN)
+    for size in (65_200, 65_300, 65_400, 65_534):
+        lead = filler * (size // len(filler))
+        assert redact(f"{lead}{escaped} x") == f"{lead}[REDACTED:github-token] x"
+
+
 def test_a_token_is_found_in_wrapped_base64_at_any_offset(redact):
     for padding in range(40, 46):
         encoded = base64.encodebytes(f"{'.' * padding} {TOKEN} {'.' * 90}".encode()).decode()
