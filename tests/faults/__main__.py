@@ -1,6 +1,6 @@
 """Kills a loaded gateway again and again, among every other fault, and then checks the books.
 
-The seed fixes what is sent and what is done. The scheduler decides where each kill lands.
+The seed fixes the sequence of faults. The scheduler decides where each one lands.
 """
 
 import argparse

@@ -10,6 +10,8 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from werkzeug import Response
 
+from seamgate.service.plan import Backoff
+from seamgate.service.retries import Retries
 from tests.support.certificates import Authority
 from tests.support.collector import Collector
 from tests.support.desk import discard, retry
@@ -231,6 +233,21 @@ def test_a_limit_on_retries_sets_aside_and_drops_nothing(start, collector, limit
     gateway = start(exporter={"retry_on_failure": limit})
     gateway.send(*messages(2))
     assert gateway.drain().set_aside == 2
+
+
+def test_no_limit_on_retries_applies_to_a_destination_at_fault(start, collector):
+    collector.answer = lambda received: 401
+    gateway = start(exporter={"retry_on_failure": {"enabled": False, "initial_interval": "10ms"}})
+    gateway.send(message(0))
+    eventually(lambda: len(collector.attempts) >= 3)
+    assert gateway.status().queued == 1
+
+
+def test_waits_grow_to_their_limit_and_vary():
+    retries = Retries(Backoff(initial=4, longest=20, multiplier=2, jitter=0.25))
+    waits = [retries.next_wait() for _ in range(6)]
+    assert waits == pytest.approx([4, 8, 16, 20, 20, 20], rel=0.25)
+    assert len(set(waits)) == 6
 
 
 def test_a_retry_cuts_a_long_wait_short(start, collector):
