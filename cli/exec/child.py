@@ -43,9 +43,8 @@ def _spawn(words: Sequence[str], environment: Mapping[str, str]) -> subprocess.P
 
 @contextmanager
 def _catching(*numbers: int) -> Iterator[None]:
-    """A handler, unlike SIG_IGN, is not inherited. What was ignored, as under nohup, stays so."""
-    wanted = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda *_: None) for number in wanted}
+    """A handler, unlike SIG_IGN, is not inherited."""
+    before = {number: signal.signal(number, lambda *_: None) for number in numbers}
     try:
         yield
     finally:
@@ -75,14 +74,17 @@ else:
 
         The command inherits `lease`, so that the gateway outlives it even if this process does not.
         """
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would take the exit status.
-        with closing(Relay()) as relay, _catching(*RELAYED, *_SUSPENDS, signal.SIGCHLD):
+        # What was ignored, as under nohup, starts so in the command, which may yet handle it.
+        ignored = {it for it in (*RELAYED, *_SUSPENDS) if signal.getsignal(it) is signal.SIG_IGN}
+        heeded = {*RELAYED, *_SUSPENDS, signal.SIGCHLD} - ignored
+        with closing(Relay()) as relay, _catching(*heeded):
             if lease is not None:
                 os.set_inheritable(lease, True)
             process = _spawn(words, environment)
             if lease is not None:
                 os.close(lease)
-            process.returncode = _wait(process.pid, relay)
+            with _catching(*ignored):
+                process.returncode = _wait(process.pid, relay)
             return process.returncode
 
     def _wait(pid: int, relay: Relay) -> int:

@@ -1,5 +1,6 @@
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -34,6 +35,7 @@ class Run:
         self._seen = None
 
     def line(self):
+        assert select.select([self.process.stdout], [], [], 120)[0]
         return self.process.stdout.readline().strip()
 
     @property

@@ -54,6 +54,14 @@ def _living_children(pid):
         return []
 
 
+def test_a_signal_that_was_ignored_stays_so_for_the_command(execute):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    run = execute(OFF, ["sh", "-c", "kill -HUP 0; echo survived"])
+    signal.signal(signal.SIGHUP, before)
+    run.finish()
+    assert (run.output, run.status) == ("survived\n", 0)
+
+
 @pytest.mark.parametrize("name", ["INT", "KILL"])
 def test_exec_dies_of_the_signal_that_killed_the_command(execute, name):
     run = execute(OFF, ["sh", "-c", f"kill -{name} $$"])
