@@ -30,6 +30,7 @@ _PLAINLY_NO_SECRET = regex(
     r"\"?(?:\$\{[A-Za-z_]+\}|\*{3,}+)(?![^\s\"',;)\\])|(?:self|this|os|process)\.[a-z_]"
     r"|(?:None|null|nil|true|false|str|string|in|is|and|or|of|to|the|an?)(?![^\s,;)])"
 )
+_CJK = regex(CJK_STEMS)
 _NAME_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 _IN_ESCAPE = regex(r"(?<=\\)[nrtux]|(?<=%)[0-7][0-9A-F]|(?<=[\[;])\d+m")
 
@@ -41,7 +42,7 @@ def _on_line(text: bytes, start: int, end: int) -> Iterator[Finding]:
     for stem in _STEM.finditer(text[start:end].lower()):
         first, last = start + stem.start(), start + stem.end()
         link = LINK.match(text, last, last + 400)
-        if first < covered or not link or (link.lastgroup == "glued" and text[last - 1] < 0x80):
+        if first < covered or not link or (link.lastgroup == "glued" and not _CJK.match(stem[0])):
             continue
         if _PLAINLY_NO_SECRET.match(text, link.end()):
             continue
