@@ -20,6 +20,7 @@ from seamgate.processors.spans import AllowList, Edit, edited, merge, outside
 IDENTITY = "identity"
 METADATA_ONLY = "metadata_only"
 
+_SHORT = 2048
 _ANY_LOG = ("body", "attributes", "event_name")
 _LAST_KEY = re.compile(r"(?:body|attributes)\.(?:.*\.)?(\w+)", re.ASCII)
 _WORD_GOES_ON = re.compile(rb"[/.+@-]{0,8}\w")
@@ -156,7 +157,9 @@ class Rules:
 
     def may_unsettle(self, text: bytes, findings: list[Finding]) -> bool:
         """Whether the text might show a rule something new once these findings are gone."""
-        return any(found.rule in self.echoing for found in findings) or _glued(text, findings)
+        # The detector has looked again already. Only a short text is worth a further look.
+        doubt = len(text) < _SHORT and any(found.rule in self.echoing for found in findings)
+        return doubt or _glued(text, findings)
 
     def key_rule(self, key: bytes) -> str | None:
         # A marker in a key names a rule, such as github-token, and says nothing of the value.

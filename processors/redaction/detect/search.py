@@ -1,7 +1,7 @@
 """Runs the rules over texts, and again over each decoded view of them."""
 
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher
@@ -18,7 +18,7 @@ from seamgate.processors.redaction.detect.views import Encoding, encoded_lines, 
 
 # What is still encoded this many layers down is masked unread, which bounds the work.
 MAX_LAYERS = 10
-_SECOND_LOOKS = 3
+_SECOND_LOOKS, _REACH = 3, 600
 _PERSONAL = frozenset(name for name, rule in BUILT_IN.items() if rule.kind == "personal")
 _NO_PATTERNS = PatternSet([])
 
@@ -44,13 +44,24 @@ class Search:
             again = [n for n, new in latest.items() if any(f.rule not in _PERSONAL for f in new)]
             if not again:
                 break
-            masked = [_starred(texts.each[index], found[index]) for index in again]
-            latest = {}
-            for number, findings in built_in._run(Texts(masked)).items():
-                if new := [f for f in findings if masked[number][f.start : f.end].strip(b"*")]:
-                    latest[again[number]] = new
-                    found[again[number]] += new
+            masked = {index: _starred(texts.each[index], found[index]) for index in again}
+            # Most often nothing is new, and what surrounds the masks is enough to show that.
+            near = [(n, part) for n in again for part in _surroundings(masked[n], latest[n])]
+            stirred = {near[number][0] for number in built_in._unmasked([part for _, part in near])}
+            again = sorted(stirred)
+            new = built_in._unmasked([masked[index] for index in again]) if again else {}
+            latest = {again[number]: findings for number, findings in new.items()}
+            for index, findings in latest.items():
+                found[index] += findings
         return found
+
+    def _unmasked(self, masked: list[bytes]) -> Findings:
+        """What is found in these texts, besides their stars."""
+        return {
+            index: new
+            for index, findings in self._run(Texts(masked)).items()
+            if (new := [f for f in findings if masked[index][f.start : f.end].strip(b"*")])
+        }
 
     def _run(self, texts: Texts, layers: int = MAX_LAYERS) -> Findings:
         found = self._as_they_stand(texts)
@@ -81,6 +92,16 @@ class Search:
                     if finding.rule in active:
                         found[index].append(finding)
         return found
+
+
+def _surroundings(text: bytes, findings: Sequence[Finding]) -> Iterator[bytes]:
+    (first, last, _), *rest = sorted(findings)
+    for start, end, _ in rest:
+        if start > last + 2 * _REACH:
+            yield text[max(first - _REACH, 0) : last + _REACH]
+            first = start
+        last = max(last, end)
+    yield text[max(first - _REACH, 0) : last + _REACH]
 
 
 def _starred(text: bytes, findings: Sequence[Finding]) -> bytes:

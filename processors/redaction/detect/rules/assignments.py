@@ -1,5 +1,7 @@
 """Credentials that follow a label, in config files, code, command lines and prose."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, regex
@@ -24,7 +26,19 @@ from seamgate.processors.redaction.detect.values import NOT_A_WORD, is_secret
 # How many lines a link may span.
 _LINK_LINES = 5
 
-_STEM = regex(rf"(?:{STRONG_STEMS}|{WEAK_STEMS}|{CJK_STEMS})(?:(?<![\x80-\xff])[\w.-]{{1,40}}+)?")
+
+def _by_first_byte(alternatives: str) -> bytes:
+    """`re` tries alternatives one by one at each place, so let it rule out many with each try."""
+    rests = defaultdict(list)
+    for alternative in alternatives.encode().split(b"|"):
+        rests[alternative[:1]].append(alternative[1:])
+    return b"|".join(b"%b(?:%b)" % (first, b"|".join(rest)) for first, rest in rests.items())
+
+
+_STEM = re.compile(
+    rb"(?:%b)(?:(?<![\x80-\xff])[\w.-]{1,40}+)?"
+    % _by_first_byte(f"{STRONG_STEMS}|{WEAK_STEMS}|{CJK_STEMS}")
+)
 # What follows most labels, turned away before anything slower is done.
 _PLAINLY_NO_SECRET = regex(
     r"\"?(?:\$\{[A-Za-z_]+\}|\*{3,}+)(?![^\s\"',;)\\])|(?:self|this|os|process)\.[a-z_]"

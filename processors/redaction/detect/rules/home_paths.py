@@ -17,6 +17,8 @@ _HOME = regex(
     # Tools name a project's folder after its path, with dashes for slashes.
     rf"|(?<=/)-{{1,2}}(?:home|Users)-(?P<flat>\w++)(?=-)"
 )
+_CUE = regex(r"[/\\](?:(?:home|(?i:users|documents and settings))[/\\]|--?(?:home|Users)-)")
+_MOST_BACKSLASHES, _LONGEST_NAME = 16, 300
 _CONTINUES_PATH = regex(r"[\w.~})\]*>@-]\Z")
 # What may stand before an absolute path all the same.
 _MOUNT = regex(
@@ -43,9 +45,16 @@ def _starts_path(lead: bytes) -> bool:
 
 def _home_paths(text: bytes, start: int, end: int) -> Iterator[Finding]:
     # In C:\Users\nancy, the line seems to end at the second backslash.
-    for match in _HOME.finditer(text, start, end + 120 if text[end : end + 1] == b"\\" else end):
-        if match.start() > end:
-            return
+    stop = end + 120 if text[end : end + 1] == b"\\" else end
+    done = start
+    # The whole pattern is slow to search a long line with, and its cue is quick.
+    while (cue := _CUE.search(text, done, stop)) and cue.start() <= end:
+        first = max(cue.start() - _MOST_BACKSLASHES, done)
+        match = _HOME.search(text, first, min(cue.end() + _LONGEST_NAME, stop))
+        if not match or match.start() > cue.end():
+            done = cue.start() + 1
+            continue
+        done = match.end()
         name = match.lastgroup or ""
         if name == "unix" and not _starts_path(before(text, match.start(), 40)):
             continue
@@ -53,6 +62,4 @@ def _home_paths(text: bytes, start: int, end: int) -> Iterator[Finding]:
             yield Finding(*match.span(name), "home-path")
 
 
-_CUES = (r"[/\\](?:home|(?i:users|documents and settings))[/\\]", "/--?(?:home|Users)-")
-
-MATCHERS = (Matcher(_CUES, _home_paths, "home-path"),)
+MATCHERS = (Matcher((_CUE.pattern.decode(),), _home_paths, "home-path"),)
