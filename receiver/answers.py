@@ -3,6 +3,7 @@
 import logging
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 from google.protobuf.message import Message
@@ -14,6 +15,9 @@ from seamgate.otlp.signals import SCHEMAS
 from seamgate.receiver.consumer import Receipt
 
 log = logging.getLogger("seamgate.receiver")
+
+OnRefused = Callable[[str, int], None]
+"""Told the transport and the HTTP status of each request that is not accepted."""
 
 _QUIET_SECONDS = 10
 _GRPC_CODES = {
@@ -63,13 +67,14 @@ def describe(fault: BaseException) -> str:
 
 
 class Rejections:
-    """Turns one listener's failures into answers, and logs each status now and then.
+    """Turns one listener's failures into answers, counts them, and logs each status now and then.
 
-    The harness drops a refused batch in silence, so this log is the only sign of it.
+    The harness drops a refused batch in silence, so these are the only signs of it.
     """
 
-    def __init__(self, transport: str) -> None:
+    def __init__(self, transport: str, on_refused: OnRefused) -> None:
         self._transport = transport
+        self._on_refused = on_refused
         self._quiet_until: dict[int, float] = {}
 
     def answer(self, error: Exception) -> Rejection:
@@ -81,7 +86,9 @@ class Rejections:
             rejection = Rejection(next(kinds, 503), str(error))
         else:
             log.error("A request over %s failed: %s", self._transport, describe(error))
+            self._on_refused(self._transport, 500)
             return Rejection(500, "the gateway failed on this request; its log says where")
+        self._on_refused(self._transport, rejection.status)
         if time.monotonic() >= self._quiet_until.get(rejection.status, 0):
             self._quiet_until[rejection.status] = time.monotonic() + _QUIET_SECONDS
             log.warning(

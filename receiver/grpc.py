@@ -43,7 +43,7 @@ class GrpcListener:
         self._config = config
         self._intake = intake
         self._senders = Senders(config, authenticators)
-        self._rejections = Rejections("grpc")
+        self._rejections = Rejections("grpc", intake.on_refused)
         self._arrivals = _Arrivals(config.read_timeout)
         self._server = grpc.aio.server(options=list(_options(config).items()))
         for signal, schema in SCHEMAS.items():

@@ -35,7 +35,7 @@ class HttpListener:
         self._intake = intake
         self._senders = Senders(config, authenticators)
         self._browsers = BrowserPolicy(config, self._senders.header)
-        self._rejections = Rejections("http")
+        self._rejections = Rejections("http", intake.on_refused)
         self._signals = {config.path(signal): signal for signal in Signal}
         self._headers = {"Server": "seamgate"} | {
             name: value.get_secret_value() for name, value in config.response_headers.items()

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from seamgate.otlp.batch import Signal
 from seamgate.otlp.errors import TooLarge
+from seamgate.receiver.answers import OnRefused
 from seamgate.receiver.budget import Budget, Share
 from seamgate.receiver.consumer import Consumer, Export, Receipt
 from seamgate.receiver.inflate import inflate
@@ -26,9 +27,12 @@ def too_large(limit: int) -> TooLarge:
 
 
 class Intake:
-    def __init__(self, consumers: Mapping[Signal, Consumer], budget: Budget) -> None:
+    def __init__(
+        self, consumers: Mapping[Signal, Consumer], budget: Budget, on_refused: OnRefused
+    ) -> None:
         self.consumers = consumers
         self.budget = budget
+        self.on_refused = on_refused
         self._lanes = [(size, ThreadPoolExecutor(threads, "intake")) for size, threads in _LANES]
 
     async def accept(self, sent: Export, compression: str, limit: int, share: Share) -> Receipt:

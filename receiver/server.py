@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from seamgate.otlp.batch import Signal
+from seamgate.receiver.answers import OnRefused
 from seamgate.receiver.budget import Budget
 from seamgate.receiver.config import ReceiverConfig
 from seamgate.receiver.consumer import Consumer
@@ -43,9 +44,10 @@ async def start_receiver(
     consumers: Mapping[Signal, Consumer],
     authenticators: Mapping[str, BearerConfig],
     budget: Budget,
+    on_refused: OnRefused = lambda transport, status: None,
 ) -> Receiver:
     """Open every listener, or raise `SetupError` and leave none open."""
-    intake = Intake(consumers, budget)
+    intake = Intake(consumers, budget, on_refused)
     receiver = Receiver(intake)
     try:
         if grpc := config.protocols.grpc:

@@ -103,6 +103,8 @@ class Instruments:
             yield Metric(
                 f"otelcol_{name}", "counter", description, partial(self._meters.read, name)
             )
+        refused = partial(self._meters.read, "refused_requests")
+        yield Metric("seamgate_refused_requests", "counter", "Requests not accepted", refused)
         in_flight = partial(self._meters.read, "exporter_in_flight_requests")
         yield Metric(
             "otelcol_exporter_in_flight_requests", "gauge", "Requests under way", in_flight

@@ -40,6 +40,11 @@ class Meters:
             (f"receiver_failed_{ITEMS[signal]}", failed),
         )
 
+    def refused(self, receiver: str, transport: str, status: int) -> None:
+        """A whole request. Most are never decoded, so their items cannot be counted."""
+        labels = (("receiver", receiver), ("transport", transport), ("status", str(status)))
+        self._add(labels, ("refused_requests", 1))
+
     def processed(self, processor: str, signal: Signal, incoming: int, outgoing: int) -> None:
         self._add(
             (("processor", processor), ("otel.signal", signal.value)),

@@ -46,10 +46,14 @@ class Listening:
         self.budget = budget
         self.exports = queue.Queue()
         self.reply = lambda export: Receipt()
+        self.refused = []
 
     def __call__(self, export):
         self.exports.put(export)
         return self.reply(export)
+
+    def count(self, transport, status):
+        self.refused.append((transport, status))
 
     def taken(self):
         return self.exports.get(timeout=10)
@@ -120,7 +124,9 @@ def listen(run):
         config = ReceiverConfig.model_validate({"protocols": {transport: keys}})
         listening = Listening(transport, Budget(budget))
         consumers = dict.fromkeys(signals, listening)
-        receiver = run(start_receiver(config, consumers, authenticators, listening.budget))
+        receiver = run(
+            start_receiver(config, consumers, authenticators, listening.budget, listening.count)
+        )
         listening.port = int(receiver.endpoints[transport].rpartition(":")[2])
         listening.stop = lambda grace: run(receiver.stop(grace))
         started.callback(listening.stop, 0)

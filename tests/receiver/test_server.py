@@ -66,6 +66,18 @@ def test_a_refusal_is_answered_and_logged_once(listen, transport, caplog, refusa
     assert receiver.budget.in_flight == 0
 
 
+def test_every_request_that_is_not_accepted_is_counted(listen, transport):
+    receiver = listen(transport, bearer={"token": "sesame"}, signals=[Signal.LOGS])
+    token = {"authorization": "Bearer sesame"}
+    receiver.send(headers=token)
+    receiver.send()
+    receiver.send()
+    receiver.send(headers=token, signal="traces")
+    receiver.reply = lambda export: 1 / 0
+    receiver.send(headers=token)
+    assert receiver.refused == [(transport, status) for status in (401, 401, 404, 500)]
+
+
 def test_a_crash_tells_where_it_was_and_never_what_it_held(listen, transport, caplog):
     receiver = listen(transport)
     receiver.reply = lambda export: int(export.body)

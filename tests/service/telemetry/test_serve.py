@@ -52,6 +52,7 @@ def pull(**options):
 def busy_meters(meters):
     meters.received("otlp", "http", Signal.LOGS, accepted=20)
     meters.received("otlp", "grpc", Signal.TRACES, refused=2)
+    meters.refused("otlp", "http", 401)
     meters.processed("seam_redaction", Signal.LOGS, 20, 19)
     meters.batched("otlp_http", 5, by_timeout=True)
     meters.in_flight("otlp_http", 1)
@@ -97,6 +98,7 @@ def test_a_scrape_has_the_collectors_names_and_labels_and_the_spools_counts():
         'otelcol_exporter_queue_capacity{exporter="otlp_http"} 33.0',
         "# TYPE otelcol_process_uptime counter",
         "# TYPE otelcol_process_cpu_seconds counter",
+        'seamgate_refused_requests{receiver="otlp",status="401",transport="http"} 1.0',
         "seamgate_held_records 7.0",
         "seamgate_released_records 8.0",
         'seamgate_dropped_records{reason="duplicate"} 5.0',
