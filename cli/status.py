@@ -25,6 +25,11 @@ def command(configs: Configs = None, sets: Sets = None, as_json: AsJson = False)
         print_json(status)
         return
     paint, rows = painter(), _rows(status, access.spool)
+    if not (status.running or _is_on_disk(access.spool)):
+        # A gateway in DISABLED makes no spool, and so has no channel to answer on.
+        rows[0] = "Gateway", "not running, or in DISABLED, which leaves no trace"
+        if not access.is_configured:
+            rows[1] = "Mode", "unknown: give --config"
     lines = [paint(f"{label:<12}", "bold") + one_line(value) for label, value in rows]
     lines += [paint(f"Warning: {one_line(warning)}", "yellow") for warning in status.warnings]
     print("\n".join(lines), flush=True)
@@ -34,6 +39,7 @@ def _rows(status: Status, spool: SpoolConfig) -> list[tuple[str, str]]:
     def detailed(counts: dict[str, int]) -> str:
         return f"{sum(counts.values()):,} ({tally(counts)})" if counts else "0"
 
+    past = "" if any(it.failing for it in status.exporters.values()) else " (past)"
     return [
         ("Gateway", "running" if status.running else "not running"),
         ("Mode", f"{status.mode}: {MEANING[status.mode]}"),
@@ -44,16 +50,20 @@ def _rows(status: Status, spool: SpoolConfig) -> list[tuple[str, str]]:
         ("Set aside", f"{status.set_aside:,}"),
         ("Dropped", detailed(status.dropped)),
         ("Redactions", detailed(status.findings)),
-        *([("Last error", status.last_error)] if status.last_error else []),
+        *([("Last error", status.last_error + past)] if status.last_error else []),
         ("Spool", describe_spool(status, spool)),
     ]
 
 
 def describe_spool(status: Status, spool: SpoolConfig) -> str:
     used = f"{size(status.spool_bytes)} of {size(status.spool_limit)}"
-    if (spool.directory / DATABASE).exists() and not spool.in_memory:
+    if _is_on_disk(spool):
         return f"{spool.directory}, {used}"
     return f"in memory, {used}" if status.running else f"none in {spool.directory}"
+
+
+def _is_on_disk(spool: SpoolConfig) -> bool:
+    return (spool.directory / DATABASE).exists() and not spool.in_memory
 
 
 def _health(exporter: ExporterStatus) -> str:

@@ -34,9 +34,7 @@ def report(spool: Spool, mode: str, *, running: bool, ignored: int = 0) -> Statu
         sent=sum(it.sent for it in each),
         set_aside=sum(it.set_aside for it in each),
         released=sum(entries[name, Account.RELEASED, ""] for name in names),
-        dropped=dict(
-            sum((Counter(it.dropped) for it in each), Counter(disabled=ignored)) + Counter()
-        ),
+        dropped=dict(sum((Counter(it.dropped) for it in each), +Counter(disabled=ignored))),
         findings=_details(entries, NOBODY, Account.FINDINGS),
         last_error=faults[-1].message if faults else None,
         exporters=by_name,

@@ -49,6 +49,16 @@ def test_looking_at_a_spool_that_is_not_there_creates_nothing(tmp_path, monkeypa
     assert not list(tmp_path.iterdir())
 
 
+def test_status_claims_no_more_than_it_knows_of_a_disabled_gateway(start):
+    gateway = start("DISABLED")
+    spool = f"extensions.file_storage.directory={gateway.directory}"
+
+    text = CliRunner().invoke(app, ["status", "--set", spool]).stdout
+
+    assert "or in DISABLED" in text
+    assert "FULL" not in text
+
+
 def test_commands_need_no_upstream_token(start, monkeypatch):
     monkeypatch.setenv("UPSTREAM_TOKEN", github_token())
     headers = {"authorization": "Bearer ${env:UPSTREAM_TOKEN}"}
@@ -72,6 +82,7 @@ def test_status_says_that_the_upstream_refuses_the_gateway(start, collector):
 
     assert "1 queued" in text
     assert "FAILING" in text
+    assert "(past)" not in text
     assert "401" in text.partition("Warning: otlp_http")[2]
 
 
@@ -88,6 +99,7 @@ def test_retry_sends_what_status_warned_of(start, collector):
     gateway.drain()
     assert collector.seqs() == [0]
     assert output(gateway, "retry") == "Nothing is set aside.\n"
+    eventually(lambda: "were set aside (past)" in output(gateway, "status"))
 
 
 def test_retry_follows_a_changed_endpoint_only_when_told(start, collector):
