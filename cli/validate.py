@@ -5,8 +5,6 @@ from typing import Any
 
 from seamgate.cli.options import AsJson, Configs, ModeFlag, Sets, Upstream
 from seamgate.cli.terminal import harmless
-from seamgate.exporter.config import OtlpHttpConfig
-from seamgate.exporter.url import shown
 from seamgate.otlp.batch import Signal
 from seamgate.processors.gate.config import Mode
 from seamgate.service.config.load import load
@@ -25,8 +23,7 @@ def command(
 
     It also reads the TLS and token files, but opens no port, writes nothing and sends nothing.
     """
-    plan = load(configs, sets=sets, mode=mode, upstream=upstream)
-    rehearse(plan)
+    plan = load(configs, sets=sets, mode=mode, upstream=upstream, check=rehearse)
     report = {
         "mode": plan.gate.mode,
         "spool": "in memory" if plan.spool.in_memory else str(plan.spool.directory),
@@ -37,11 +34,6 @@ def command(
 
 
 def _describe(pipeline: Pipeline, plan: Plan) -> dict[str, Any]:
-    def destination(name: str) -> str:
-        exporter = plan.routes[name].exporter
-        url = exporter.url(pipeline.signal) if isinstance(exporter, OtlpHttpConfig) else None
-        return shown(url) if url else exporter.destination
-
     return {
         "name": pipeline.name,
         "mode": plan.gate.mode,
@@ -52,7 +44,10 @@ def _describe(pipeline: Pipeline, plan: Plan) -> dict[str, Any]:
             for protocol, listener in plan.receivers[name].listeners.items()
         ],
         "rules": {name: config.describe() for name, config in pipeline.processors.items()},
-        "destinations": {name: destination(name) for name in pipeline.exporters},
+        "destinations": {
+            name: plan.routes[name].exporter.destination_of(pipeline.signal)
+            for name in pipeline.exporters
+        },
     }
 
 

@@ -1,9 +1,10 @@
 """The exporters' blocks.
 
-Each has an `origin`, equal exactly when data goes to the same place, and a `destination` to show.
-Neither holds a secret.
+Each has an `origin`, equal exactly when data goes to the same place, and a `destination` to show,
+for all signals or for one. None of them holds a secret.
 """
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, ClassVar, Literal, Self
@@ -18,25 +19,21 @@ from seamgate.settings.bearer import Auth
 from seamgate.settings.block import Block, UserPath
 from seamgate.settings.errors import SetupError
 from seamgate.settings.headers import Headers
+from seamgate.settings.inert import BufferSize, Inert
 from seamgate.settings.model import Duration, PositiveInt
 from seamgate.settings.tls import ClientTLS
 
 _LOWER_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 _FRAMING_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
-_HTTP_1 = "Remove it: the exporter speaks HTTP/1.1."
+_HTTP_1 = Inert("the exporter speaks HTTP/1.1")
+_FEW_IDLE = Inert("the exporter keeps a connection for each signal")
+_UNSAMPLED = Inert("every batch is printed")
 
 
 class OtlpHttpConfig(Block):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {
         "profiles_endpoint": "Profiles cannot be redacted. Send them through a Collector.",
         "compression_params": "Remove it, and choose zstd for smaller requests.",
-        "read_buffer_size": "Remove it: buffers size themselves.",
-        "write_buffer_size": "Remove it: buffers size themselves.",
-        "max_idle_conns": "Use max_conns_per_host.",
-        "max_idle_conns_per_host": "Use max_conns_per_host.",
-        "force_attempt_http2": _HTTP_1,
-        "http2_read_idle_timeout": _HTTP_1,
-        "http2_ping_timeout": _HTTP_1,
         "cookies": "Put a Cookie in headers.",
         "middlewares": "Put a Collector behind the gateway.",
     }
@@ -62,6 +59,13 @@ class OtlpHttpConfig(Block):
     idle_conn_timeout: Annotated[Duration, Field(gt=0)] = 90.0
     max_conns_per_host: PositiveInt | Literal[0] = 0
     """0 is no limit."""
+    read_buffer_size: BufferSize = None
+    write_buffer_size: BufferSize = None
+    max_idle_conns: Annotated[int | None, _FEW_IDLE] = None
+    max_idle_conns_per_host: Annotated[int | None, _FEW_IDLE] = None
+    force_attempt_http2: Annotated[bool | None, _HTTP_1] = None
+    http2_read_idle_timeout: Annotated[Duration | None, _HTTP_1] = None
+    http2_ping_timeout: Annotated[Duration | None, _HTTP_1] = None
 
     def url(self, signal: Signal) -> SecretStr | None:
         own: SecretStr | None = getattr(self, f"{signal}_endpoint")
@@ -82,7 +86,14 @@ class OtlpHttpConfig(Block):
 
     @property
     def destination(self) -> str:
-        return ", ".join(shown(url) for url in self._endpoints())
+        places = [shown(url) for url in self._endpoints()]
+        bases, _, names = zip(*(place.rpartition("/v1/") for place in places), strict=True)
+        if len(places) > 1 and len(set(bases)) == 1 and bases[0]:
+            return f"{bases[0]}/v1/{{{','.join(names)}}}"
+        return ", ".join(places)
+
+    def destination_of(self, signal: Signal) -> str:
+        return shown(url) if (url := self.url(signal)) else self.destination
 
     def secrets(self) -> list[str]:
         found = []
@@ -98,6 +109,17 @@ class OtlpHttpConfig(Block):
     def _endpoints(self) -> list[SecretStr]:
         given = (self.endpoint, self.logs_endpoint, self.traces_endpoint, self.metrics_endpoint)
         return [url for url in given if url]
+
+    @field_validator("endpoint")
+    @classmethod
+    def _refuse_whole_url(cls, url: SecretStr | None) -> SecretStr | None:
+        for signal in Signal:
+            if url and split(url).path.rstrip("/").endswith(path := f"/v1/{signal}"):
+                raise ValueError(
+                    f"ends in {path}, and would have that appended again. "
+                    f"Give the base URL, or use {signal}_endpoint."
+                )
+        return url
 
     @field_validator("headers")
     @classmethod
@@ -117,6 +139,13 @@ class OtlpHttpConfig(Block):
 class _Local(Block):
     """An exporter that stays on this machine: it takes every signal and has no credentials."""
 
+    @property
+    @abstractmethod
+    def destination(self) -> str: ...
+
+    def destination_of(self, signal: Signal) -> str:
+        return self.destination
+
     def serves(self, signal: Signal) -> bool:
         return True
 
@@ -128,7 +157,6 @@ class FileConfig(_Local):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {
         "rotation": "Use logrotate or the like: the file is opened anew for each batch.",
         "compression": "Compress the file when you rotate it.",
-        "flush_interval": "Remove it: each batch is on disk before it counts as sent.",
         "group_by": "Use an exporter for each pipeline.",
         "encoding": "Remove it: the format is OTLP JSON Lines.",
         "directory_permissions": "Create the directory yourself: a new one is private.",
@@ -140,6 +168,7 @@ class FileConfig(_Local):
     append: bool = True
     """Only true: what was delivered is never erased."""
     create_directory: bool = True
+    flush_interval: Annotated[Duration | None, Inert("each batch is synced at once")] = None
 
     @property
     def origin(self) -> str:
@@ -159,8 +188,6 @@ class FileConfig(_Local):
 
 class DebugConfig(_Local):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {
-        "sampling_initial": "Remove it: every batch is printed.",
-        "sampling_thereafter": "Remove it: every batch is printed.",
         "output_paths": "Use the file exporter.",
         "loglevel": "Use verbosity.",
     }
@@ -169,6 +196,8 @@ class DebugConfig(_Local):
     """A line for each batch, a line for each record, or every field."""
     use_internal_logger: bool = True
     """Print on standard error, beside the gateway's log. Otherwise, on standard output."""
+    sampling_initial: Annotated[int | None, _UNSAMPLED] = None
+    sampling_thereafter: Annotated[int | None, _UNSAMPLED] = None
 
     @property
     def origin(self) -> str:

@@ -10,6 +10,7 @@ from seamgate.settings.address import Address, is_loopback, split_address
 from seamgate.settings.bearer import Auth
 from seamgate.settings.block import Block
 from seamgate.settings.headers import HeaderName, Headers
+from seamgate.settings.inert import BufferSize
 from seamgate.settings.model import Duration, PositiveInt, Settings
 from seamgate.settings.tls import ServerTLS
 
@@ -20,8 +21,6 @@ UrlPath = Annotated[str, AfterValidator(lambda path: "/" + path.lstrip("/"))]
 class Listener(Block):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {
         "middlewares": "Put a proxy or a Collector in front of the gateway.",
-        "read_buffer_size": "Remove it: buffers size themselves.",
-        "write_buffer_size": "Remove it: buffers size themselves.",
         "dialer": "Remove it: a listener does not dial.",
     }
 
@@ -138,6 +137,8 @@ class GrpcConfig(Listener):
     read_timeout: Duration = 60.0
     """For a request's message."""
     keepalive: Keepalive = Field(default_factory=Keepalive)
+    read_buffer_size: BufferSize = None
+    write_buffer_size: BufferSize = None
 
     @field_validator("tls")
     @classmethod

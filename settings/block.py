@@ -14,7 +14,7 @@ UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolut
 
 class Block(Settings):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {}
-    """The Collector's keys that would have no effect here, each with what to do instead."""
+    """The Collector's keys whose purpose would be lost here, each with what to do instead."""
 
     @model_validator(mode="before")
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 from pydantic import BaseModel
 
@@ -11,6 +12,9 @@ class Inert:
     """Annotates a field that has no effect. Whoever sets it is told why."""
 
     because: str
+
+
+BufferSize = Annotated[int | None, Inert("buffers size themselves")]
 
 
 def inert_keys(block: object) -> Iterator[tuple[tuple[str | int, ...], str]]:

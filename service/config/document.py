@@ -20,6 +20,8 @@ _CORE = "tag:yaml.org,2002:"
 _TOO_DEEP = f"nests more than {MAX_DEPTH} levels deep, or contains itself"
 # The harness's documentation writes this, though YAML lets no value start with a backtick.
 _JS_TEMPLATE = re.compile(r"(?<=!!js )`[^`\n]*`")
+_QUOTED = re.compile(r""" ?(['"])((?:\\.|.)*?)\1""")
+_SYNTAX = re.compile(r".|\\t|<[a-z ]+>")
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +94,11 @@ def parse(text: str, at: Key = ()) -> Any:
 def _syntax_error(error: MarkedYAMLError, text: str) -> str:
     if "max_depth" in error.problem:
         return _TOO_DEEP
+    if "another document" in error.problem:
+        line = error.problem_mark.line + 1
+        return f"has a second YAML document, from line {line}. Give each its own --config"
     # The library's own message shows the line, and quotes names from it.
-    cause = re.sub(r""" ?(['"])(?!.\1|\\t\1|<[a-z ]+>\1).{2,}\1$""", "", error.problem)
+    cause = _QUOTED.sub(lambda it: it[0] if _SYNTAX.fullmatch(it[2]) else "", error.problem)
     mark = error.problem_mark
     if "\\t" in cause:
         cause += ". Indent with spaces, not tabs"

@@ -18,6 +18,7 @@ Percentage = Annotated[Count, Field(le=100)]
 
 DEFAULT_BYTES_IN_FLIGHT = 256 << 20
 _NO_METADATA = "Remove it: a request's headers never travel on with its records."
+_IN_ORDER = Inert("one request at a time for each signal keeps records in order")
 
 
 def _batching(least: int, most: int, delay: float) -> Batching:
@@ -60,8 +61,7 @@ class QueueConfig(Block):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {"blocking": "Remove it: a full spool answers 503."}
 
     enabled: Annotated[bool | None, Inert("records always go through the spool")] = None
-    num_consumers: PositiveInt = 10
-    """The most requests that are under way at once."""
+    num_consumers: Annotated[PositiveInt | None, _IN_ORDER] = None
     queue_size: PositiveInt = 1000
     """The most that is in memory on its way out. Nothing is ever discarded for it."""
     sizer: Literal["requests", "items", "bytes"] = "requests"
@@ -84,8 +84,8 @@ class QueueConfig(Block):
             raise ValueError("is not supported. Remove it: a 200 means that the spool has the data")
         return wanted
 
-    def bound(self, asked: Sequence[Batching]) -> tuple[Batching, int]:
-        """The tightest of all that is asked of one exporter, and its requests at once."""
+    def bound(self, asked: Sequence[Batching]) -> Batching:
+        """The tightest of all that is asked of one exporter."""
         if batch := self.batch:
             if (batch.sizer or self.sizer) == "bytes":
                 most = batch.max_size or Batching().max_bytes
@@ -95,20 +95,16 @@ class QueueConfig(Block):
         asked = asked or [Batching()]
         records = min(each.max_records for each in asked)
         size = min(each.max_bytes for each in asked)
-        fit = self.queue_size
         if self.sizer == "items":
             records = min(records, self.queue_size)
-            fit //= records
         elif self.sizer == "bytes":
             size = min(size, self.queue_size)
-            fit //= size
-        batching = Batching(
+        return Batching(
             min_records=min(records, *(each.min_records for each in asked)),
             max_records=records,
             max_bytes=size,
             delay=min(each.delay for each in asked),
         )
-        return batching, min(self.num_consumers, fit)
 
 
 class RetryConfig(Settings):

@@ -1,6 +1,6 @@
 """Read as much of a configuration as a command needs, or raise a `SetupError` that says why not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -31,13 +31,15 @@ def load(
     sets: Sequence[str] | None = (),
     mode: str | None = None,
     upstream: str | None = None,
+    check: Callable[[Plan], None] = lambda plan: None,
 ) -> Plan:
-    """Everything that a gateway is built from."""
+    """Everything that a gateway is built from. `check` may find more `Problems` in it."""
     with _reading(configs, sets, upstream) as (sources, tree):
         gate = read_gate(tree, mode)
         if _is_short(tree):
             _expand_short(tree, None if gate.mode is Mode.DISABLED else gate.mode)
         plan = resolve(tree, gate)
+        check(plan)
         return replace(plan, notes=tuple(_line(sources, *note) for note in tree.notes))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from seamgate.exporter.config import ExporterConfig, FileConfig, OtlpHttpConfig
 from seamgate.otlp.batch import Signal
 from seamgate.receiver.senders import Senders
+from seamgate.service.config.problems import problem
 from seamgate.service.plan import Plan
 from seamgate.settings.errors import SetupError
 from seamgate.settings.tls_context import Reloading, build_client_context, server_context
@@ -18,25 +19,25 @@ from seamgate.spool.directory import DATABASE
 
 
 def rehearse(plan: Plan) -> None:
-    """Raise the `SetupError` that `run` would."""
+    """Raise, as `Problems`, what would stop `run`."""
     for name, receiver in plan.receivers.items():
         for protocol, listener in receiver.listeners.items():
-            with _blaming(f"receivers.{name}.protocols.{protocol}"):
+            with _blaming("receivers", name, "protocols", protocol):
                 Senders(listener, plan.authenticators)
                 if listener.tls:
                     server_context(listener.tls)
     if plan.health and plan.health.tls:
-        with _blaming("extensions.health_check.tls"):
+        with _blaming("extensions", "health_check", "tls"):
             server_context(plan.health.tls)
     for name, route in plan.routes.items():
-        with _blaming(f"exporters.{name}"):
+        with _blaming("exporters", name):
             _check_exporter(route.exporter, plan)
-    with _blaming("service.telemetry"):
+    with _blaming("service", "telemetry"):
         for push in plan.telemetry.metrics.pushes:
             _check_exporter(push.exporter.otlp.exporter(), plan)
         for path in set(plan.telemetry.logs.output_paths) - {"stderr", "stdout"}:
             _check_file(Path(path).absolute(), create_directory=False)
-    with _blaming("extensions.file_storage.directory"):
+    with _blaming("extensions", "file_storage", "directory"):
         _check_directory(plan.spool.directory, create=True)
         if not plan.spool.in_memory and (database := plan.spool.directory / DATABASE).is_file():
             # A corrupt one stops nothing: `run` moves it aside.
@@ -45,13 +46,13 @@ def rehearse(plan: Plan) -> None:
 
 
 @contextmanager
-def _blaming(key: str) -> Iterator[None]:
+def _blaming(*key: str) -> Iterator[None]:
     try:
         yield
     except SetupError as error:
-        raise SetupError(f"{key}: {error}") from None
+        raise problem(key, f"cannot be used. {error}") from None
     except OSError as error:
-        raise SetupError(f"{key}: {error.filename} cannot be used: {error.strerror}.") from None
+        raise problem(key, f"cannot be used. {error.filename}: {error.strerror}") from None
 
 
 def _check_exporter(config: ExporterConfig, plan: Plan) -> None:

@@ -55,5 +55,5 @@ def build_route(
         for processor in pipeline.processors
         if isinstance(batch := processors.get(processor), BatchConfig)
     ]
-    batching, max_in_flight = block.delivery.sending_queue.bound(asked)
-    return Route(block.own, batching, block.delivery.retry_on_failure.backoff(), max_in_flight)
+    batching = block.delivery.sending_queue.bound(asked)
+    return Route(block.own, batching, block.delivery.retry_on_failure.backoff())

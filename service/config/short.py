@@ -142,7 +142,7 @@ def _exporter(options: ExporterOptions, processor: ProcessorOptions) -> dict[str
         "timeout": _duration(min(options.timeout_millis, processor.export_timeout_millis)),
         "compression": options.compression,
         "disable_keep_alives": not keep_alive,
-        "max_conns_per_host": agent.max_sockets or 0,
+        "max_conns_per_host": min(filter(None, (agent.max_sockets, options.concurrency_limit))),
         "tls": {
             **_texts({"ca_pem": agent.ca, "cert_pem": agent.cert, "key_pem": agent.key}),
             "server_name_override": agent.servername and escape(agent.servername),
@@ -151,7 +151,6 @@ def _exporter(options: ExporterOptions, processor: ProcessorOptions) -> dict[str
             "max_version": agent.max_version.removeprefix("TLSv"),
         },
         "sending_queue": {
-            "num_consumers": options.concurrency_limit,
             "sizer": "items",
             "queue_size": processor.max_queue_size,
             "batch": {

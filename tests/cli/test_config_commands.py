@@ -46,11 +46,14 @@ def test_validate_states_mode_rules_and_destination_and_writes_nothing(tmp_path)
 @pytest.mark.parametrize(
     ("sets", "cause"),
     [
-        (["exporters.otlp_http.tls.ca_file=missing"], "exporters.otlp_http: .*missing cannot be"),
+        (
+            ["exporters.otlp_http.tls.ca_file=missing"],
+            "^--set: exporters.otlp_http cannot be used. .*missing cannot be",
+        ),
         (["exporter.httpAgentOptions.ca=words"], "holds no CA certificate"),
         (
             ["receivers.otlp.protocols.grpc.tls={cert_file: ca.pem, key_file: ca.pem}"],
-            "receivers.otlp.protocols.grpc: .* not a certificate and its key",
+            "receivers.otlp.protocols.grpc .* not a certificate and its key",
         ),
         *(
             (
@@ -58,12 +61,12 @@ def test_validate_states_mode_rules_and_destination_and_writes_nothing(tmp_path)
                     f"{user}.auth.authenticator=bearertokenauth",
                     "extensions.bearertokenauth.filename=a",
                 ],
-                f"{user}: The token file .* cannot be read",
+                f"^--set: {user} cannot be used. The token file .* cannot be read",
             )
             for user in ("receivers.otlp.protocols.http", "exporters.otlp_http")
         ),
         (["extensions.file_storage.directory=ca.pem/spool"], "ca.pem is not a directory"),
-        (["exporters.file.path=."], "exporters.file: .* is not a file"),
+        (["exporters.file.path=."], "exporters.file .* is not a file"),
         (["service.telemetry.logs.output_paths=[missing/log]"], "missing is not a directory"),
     ],
 )

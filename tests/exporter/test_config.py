@@ -32,6 +32,15 @@ def test_the_origin_is_the_place_and_not_its_spelling():
     assert len(set(map(origin, others))) == len(others)
 
 
+def test_a_destination_names_a_shared_base_once():
+    config = OtlpHttpConfig(**{f"{signal}_endpoint": f"{URL}/v1/{signal}" for signal in Signal})
+    assert config.destination == f"{URL}/v1/{{logs,traces,metrics}}"
+    assert config.destination_of(Signal.LOGS) == f"{URL}/v1/logs"
+    for logs, traces in ((f"{URL}/a/v1/logs", f"{URL}/v1/traces"), (URL, "https://other.test")):
+        apart = OtlpHttpConfig(logs_endpoint=logs, traces_endpoint=traces)
+        assert apart.destination == f"{logs}, {traces}"
+
+
 def test_a_logs_endpoint_serves_logs_alone():
     config = OtlpHttpConfig(logs_endpoint=f"{URL}/v1/logs")
     assert [signal for signal in Signal if config.serves(signal)] == [Signal.LOGS]
@@ -44,6 +53,7 @@ def test_a_logs_endpoint_serves_logs_alone():
         ({"endpoint": " "}, "is empty"),
         ({"endpoint": "collector.test:4318"}, "starts with http:// or https://"),
         ({"endpoint": "grpc://collector.test"}, "starts with http:// or https://"),
+        ({"endpoint": f"{URL}/v1/logs/"}, "Give the base URL, or use logs_endpoint"),
         ({"endpoint": "https://"}, "not a valid URL"),
         ({"endpoint": "https://a..test"}, "not a valid URL"),
         ({"endpoint": "https://[::1"}, "not a valid URL"),

@@ -41,7 +41,7 @@ def test_listening_beyond_loopback_needs_authentication_or_consent(transport, en
         ("http", {"tls": FILES | {"min_version": "1.0"}}, "must be 1.2 or 1.3"),
         ("http", {"tls": FILES | {"ca_file": "ca.pem"}}, "client_ca_file"),
         ("grpc", {"tls": FILES | {"min_version": 1.3}}, "receive over http"),
-        ("grpc", {"read_buffer_size": 1}, r"read_buffer_size\n.*is not supported\. Remove it"),
+        ("grpc", {"middlewares": []}, r"middlewares\n.*is not supported\. Put a proxy"),
     ],
 )
 def test_what_cannot_take_effect_is_refused_by_name(transport, keys, cause):

@@ -30,9 +30,10 @@ def test_a_collectors_own_config_loads_and_says_what_has_no_effect(configs):
           otlphttp/backend:
             endpoint: https://collector.example.com
             tls:
+            write_buffer_size: 524288
             retry_on_failure: {enabled: true, max_elapsed_time: 300s, initial_interval: 1s}
             sending_queue: {enabled: true, num_consumers: 4, storage: file_storage/queue}
-          debug: {verbosity: detailed}
+          debug: {verbosity: detailed, sampling_initial: 5}
         extensions:
           health_check:
           file_storage/queue: {directory: queue, compaction: {on_start: true}}
@@ -51,7 +52,7 @@ def test_a_collectors_own_config_loads_and_says_what_has_no_effect(configs):
     assert list(plan.pipelines[0].processors) == ["seam_redaction", "redaction"]
     assert plan.pipelines[0].exporters == ("otlphttp/backend", "debug")
     route = plan.routes["otlphttp/backend"]
-    assert (route.backoff, route.max_in_flight) == (Backoff(initial=1, give_up_after=300), 4)
+    assert route.backoff == Backoff(initial=1, give_up_after=300)
     assert plan.max_bytes_in_flight == 200 << 20
     assert (plan.spool.directory.name, plan.health.endpoint) == ("queue", "localhost:13133")
     assert [pull.endpoint for pull in plan.telemetry.metrics.pulls] == ["0.0.0.0:8888"]
@@ -59,6 +60,9 @@ def test_a_collectors_own_config_loads_and_says_what_has_no_effect(configs):
         "processors.memory_limiter.check_interval",
         "processors.batch/spare",
         "exporters.otlphttp/backend.sending_queue.enabled",
+        "exporters.otlphttp/backend.sending_queue.num_consumers",
+        "exporters.otlphttp/backend.write_buffer_size",
+        "exporters.debug.sampling_initial",
         "extensions.file_storage/queue.compaction",
     }
 
@@ -110,23 +114,23 @@ def test_disabled_reads_neither_the_exporters_nor_what_only_they_use(configs):
 
 
 @pytest.mark.parametrize(
-    ("batch", "queue", "expected", "in_flight"),
+    ("batch", "queue", "expected"),
     [
-        ({}, {}, Batching(), 10),
-        ({"send_batch_size": 10, "timeout": "5s"}, {}, Batching(10, delay=5), 10),
-        ({"send_batch_size": 0, "send_batch_max_size": 7}, {}, Batching(1, 7), 10),
-        ({"send_batch_size": 20_000}, {}, Batching(20_000, 20_000), 10),
-        ({"timeout": "5s"}, {"batch": None}, Batching(), 10),
-        ({}, {"batch": {"min_size": 5, "max_size": 9}, "queue_size": 3}, Batching(5, 9), 3),
-        ({}, {"batch": {"sizer": "bytes", "max_size": 999}}, Batching(max_bytes=999), 10),
-        ({}, {"sizer": "items", "queue_size": 100}, Batching(100, 100), 1),
-        ({}, {"sizer": "bytes", "queue_size": 7 << 20}, Batching(), 2),
+        ({}, {}, Batching()),
+        ({"send_batch_size": 10, "timeout": "5s"}, {}, Batching(10, delay=5)),
+        ({"send_batch_size": 0, "send_batch_max_size": 7}, {}, Batching(1, 7)),
+        ({"send_batch_size": 20_000}, {}, Batching(20_000, 20_000)),
+        ({"timeout": "5s"}, {"batch": None}, Batching()),
+        ({}, {"batch": {"min_size": 5, "max_size": 9}, "queue_size": 3}, Batching(5, 9)),
+        ({}, {"batch": {"sizer": "bytes", "max_size": 999}}, Batching(max_bytes=999)),
+        ({}, {"sizer": "items", "queue_size": 100}, Batching(100, 100)),
+        ({}, {"sizer": "bytes", "queue_size": 7 << 20}, Batching()),
     ],
 )
-def test_an_exporter_keeps_the_tightest_bounds(configs, batch, queue, expected, in_flight):
+def test_an_exporter_keeps_the_tightest_bounds(configs, batch, queue, expected):
     changes = {f"{PIPELINE}processors": ["batch"], f"{EXPORTER}sending_queue": queue}
     route = configs.load(configs.native(processors__batch=batch, **changes)).routes["otlp_http"]
-    assert (route.batching, route.max_in_flight) == (expected, in_flight)
+    assert route.batching == expected
 
 
 def test_with_retries_off_a_batch_gets_one_attempt(configs):

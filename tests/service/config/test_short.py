@@ -74,18 +74,17 @@ def test_every_option_of_the_plugin_takes_effect(configs):
     headers = {name: value.get_secret_value() for name, value in exporter.headers.items()}
     assert headers == {"x-team": "core", "User-Agent": "laptop/1"}
     assert (exporter.timeout, exporter.compression) == (2.5, "none")
-    assert (exporter.disable_keep_alives, exporter.max_conns_per_host) == (True, 3)
+    assert (exporter.disable_keep_alives, exporter.max_conns_per_host) == (True, 2)
     assert (tls.ca_pem.get_secret_value(), tls.server_name_override) == ("PEM", "other")
     assert (tls.insecure_skip_verify, tls.min_version) == (True, "1.3")
     assert route.batching == Batching(min_records=100, max_records=100, delay=0.05)
-    assert route.max_in_flight == 2
     assert plan.pipelines[0].processors["seam_redaction"].enable == ("phone",)
 
 
 def test_as_in_the_sdk_the_queue_bounds_a_batch_and_the_shorter_timeout_wins(configs):
     plan = configs.load(SHORT + "processor: {maxQueueSize: 10, exportTimeoutMillis: 700}")
     route = plan.routes["otlp_http"]
-    assert (route.batching.max_records, route.max_in_flight) == (10, 1)
+    assert route.batching.max_records == 10
     assert route.exporter.timeout == pytest.approx(0.7)
 
 
