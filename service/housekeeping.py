@@ -28,7 +28,7 @@ class Housekeeping:
 
     def start(self, on_release: Callable[[], None], each_round: Callable[[], None]) -> None:
         self._on_release, self._each_round = on_release, each_round
-        heap.share_between_threads()
+        heap.tune()
         threading.Thread(target=self._run, name="housekeeping", daemon=True).start()
 
     def stop(self) -> None:
