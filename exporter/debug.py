@@ -1,6 +1,5 @@
 """The `debug` exporter: what would be sent, as text that is safe on a terminal."""
 
-import asyncio
 import hashlib
 import json
 import sys
@@ -9,6 +8,7 @@ from typing import Any
 
 from seamgate.exporter.config import DebugConfig
 from seamgate.exporter.protocol import Blocked, Delivered, Outcome
+from seamgate.exporter.stalls import in_own_thread, turn_at
 from seamgate.otlp.batch import Batch, Encoding, Signal
 from seamgate.otlp.codec import encode
 from seamgate.otlp.signals import SCHEMAS
@@ -19,8 +19,7 @@ class DebugExporter:
         self._config = config
 
     async def send(self, batch: Batch) -> Outcome:
-        # A terminal or a pipe may block.
-        return await asyncio.to_thread(self._print, batch)
+        return await in_own_thread(lambda: self._print(batch))
 
     async def close(self) -> None:
         """The stream is the process's own."""
@@ -30,8 +29,9 @@ class DebugExporter:
         stream = sys.stderr if self._config.use_internal_logger else sys.stdout
         text = "".join(f"{_harmless(line)}\n" for line in self._lines(batch))
         try:
-            stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
-            stream.flush()
+            # Past the stream's own buffer, whose lock Python needs in order to exit.
+            with turn_at(stream), open(stream.fileno(), "wb", closefd=False) as raw:
+                raw.write(text.encode(stream.encoding, "backslashreplace"))
         except OSError as error:
             return Blocked(f"cannot write to {self._config.destination}: {error.strerror}")
         return Delivered(hashlib.sha256(request).hexdigest())

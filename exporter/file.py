@@ -1,32 +1,30 @@
 """The `file` exporter: OTLP JSON Lines, on disk before they count as delivered."""
 
-import asyncio
 import hashlib
 import os
 import sys
 from pathlib import Path
-from threading import Lock
 
 from seamgate.exporter.config import FileConfig
 from seamgate.exporter.protocol import Blocked, Delivered, Outcome
+from seamgate.exporter.stalls import in_own_thread, turn_at
 from seamgate.otlp.batch import Batch, Encoding
 from seamgate.otlp.codec import encode
 from seamgate.settings.errors import SetupError
-
-_APPENDING = Lock()
-"""One for all exporters, since two may name the same file."""
 
 
 class FileExporter:
     def __init__(self, config: FileConfig) -> None:
         self._config = config
         try:
-            self._append(b"")
+            # Opening a named pipe would wait for its reader.
+            if not config.path.is_fifo():
+                self._append(b"")
         except OSError as error:
             raise SetupError(f"The file exporter {self._fault(error)}.") from None
 
     async def send(self, batch: Batch) -> Outcome:
-        return await asyncio.to_thread(self._write, batch)
+        return await in_own_thread(lambda: self._write(batch))
 
     async def close(self) -> None:
         """The file is open only while a batch is written."""
@@ -41,7 +39,7 @@ class FileExporter:
 
     def _append(self, line: bytes) -> None:
         path = self._config.path
-        with _APPENDING:
+        with turn_at(os.path.realpath(path)):
             if path.exists() and not path.is_file():
                 # A pipe or a device, such as /dev/stdout, has no end to mend and nothing to sync.
                 with path.open("ab") as stream:
