@@ -9,7 +9,6 @@ from pydantic import AfterValidator, PlainSerializer, SecretStr
 from seamgate.settings.address import join_address
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_EXAMPLE = "such as https://collector.example.com:4318"
 
 
 def split(url: SecretStr) -> SplitResult:
@@ -31,9 +30,9 @@ def shown(url: SecretStr) -> str:
 def checked(given: SecretStr) -> SecretStr:
     text = given.get_secret_value().removeprefix("\ufeff").strip()
     if not text:
-        raise ValueError(f"is empty. Give an http or https URL, {_EXAMPLE}.")
+        raise ValueError("is empty. Give an http or https URL.")
     if not text.lower().startswith(("http://", "https://")):
-        raise ValueError(f"must be a URL that starts with http:// or https://, {_EXAMPLE}.")
+        raise ValueError("must be a URL that starts with http:// or https://.")
     if " " in text or not text.isprintable():
         raise ValueError("is not a valid URL: it holds a space or a control character.")
     try:
@@ -45,7 +44,7 @@ def checked(given: SecretStr) -> SecretStr:
         valid = False
     if not valid or parts.fragment:
         raise ValueError(
-            f"is not a valid URL. Check its host and port, {_EXAMPLE}, "
+            "is not a valid URL. Check its host and port, "
             "and percent-encode any / ? # or @ in a password."
         )
     return SecretStr(parts.geturl())

@@ -56,7 +56,7 @@ class TLS(Block):
             if getattr(self, f"{part}_file") and getattr(self, f"{part}_pem"):
                 raise ValueError(f"takes {part}_file or {part}_pem, not both")
         if self.has_certificate != bool(self.key_file or self.key_pem):
-            raise ValueError("needs cert_file and key_file together")
+            raise ValueError("needs a certificate and its key together")
         if self.min_version > self.max_version:
             raise ValueError("has a min_version above its max_version")
         return self

@@ -102,6 +102,8 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> str:
     mark = error.problem_mark
     if "\\t" in cause:
         cause += ". Indent with spaces, not tabs"
+    elif text[mark.index - 1 : mark.index + 1] == "${":
+        cause += ". Inside {…} or […], put a value that has a ${…} in quotes"
     elif (pasted := text.find("\xa0", 0, mark.index)) >= 0:
         line = text.count("\n", 0, pasted) + 1
         cause += f". Line {line} has a no-break space, which YAML does not take for a space"

@@ -126,4 +126,7 @@ def _expand_short(tree: Tree, uploading: Mode | None) -> None:
         tree.notes.append((("exporter", "url"), "is used as it is. Does it lack /v1/logs?"))
     read = [name for name in SECTIONS if name in tree.root and (uploading or name != "exporters")]
     sections = {name: tree.mapping(name) for name in read}
+    if form.exporter and tree.at("exporters", "otlp_http", "endpoint") is not None:
+        cause = "would lose to exporter.url, which says where records go. Change that"
+        raise problem(("exporters", "otlp_http", "endpoint"), cause)
     tree.root = short.to_native(form, tree.mapping("redaction"), sections)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from seamgate.exporter.config import OtlpHttpConfig
-from seamgate.exporter.url import split
+from seamgate.exporter.url import port_of, split
 from seamgate.otlp.batch import Signal
 from seamgate.service.config.problems import Key, problem, spell
 from seamgate.service.plan import Plan
@@ -56,5 +56,4 @@ def _upstreams(plan: Plan) -> Iterator[tuple[Key, str, int]]:
                 if url := exporter.url(signal):
                     own, parts = f"{signal}_endpoint", split(url)
                     key = ("exporters", name, own if getattr(exporter, own) else "endpoint")
-                    default_port = 443 if parts.scheme == "https" else 80
-                    yield key, parts.hostname or "", parts.port or default_port
+                    yield key, parts.hostname or "", port_of(parts)

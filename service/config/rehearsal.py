@@ -7,12 +7,13 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from seamgate.exporter.config import ExporterConfig, FileConfig, OtlpHttpConfig
+from seamgate.exporter.config import FileConfig, OtlpHttpConfig
 from seamgate.otlp.batch import Signal
 from seamgate.receiver.senders import Senders
 from seamgate.service.config.problems import problem
 from seamgate.service.plan import Plan
 from seamgate.settings.errors import SetupError
+from seamgate.settings.tls import ClientTLS
 from seamgate.settings.tls_context import Reloading, build_client_context, server_context
 from seamgate.spool.connection import refuse_newer
 from seamgate.spool.directory import DATABASE
@@ -30,11 +31,20 @@ def rehearse(plan: Plan) -> None:
         with _blaming("extensions", "health_check", "tls"):
             server_context(plan.health.tls)
     for name, route in plan.routes.items():
-        with _blaming("exporters", name):
-            _check_exporter(route.exporter, plan)
-    with _blaming("service", "telemetry"):
-        for push in plan.telemetry.metrics.pushes:
-            _check_exporter(push.exporter.otlp.exporter(), plan)
+        if isinstance(exporter := route.exporter, OtlpHttpConfig):
+            with _blaming("exporters", name, "tls"):
+                _check_tls(exporter.tls)
+            with _blaming("exporters", name):
+                _check_access(exporter, plan)
+        elif isinstance(exporter, FileConfig):
+            with _blaming("exporters", name, "path"):
+                _check_file(exporter.path, exporter.create_directory)
+    for push in plan.telemetry.metrics.pushes:
+        with _blaming("service", "telemetry", "metrics", "readers"):
+            upstream = push.exporter.otlp.exporter()
+            _check_tls(upstream.tls)
+            _check_access(upstream, plan)
+    with _blaming("service", "telemetry", "logs", "output_paths"):
         for path in set(plan.telemetry.logs.output_paths) - {"stderr", "stdout"}:
             _check_file(Path(path).absolute(), create_directory=False)
     with _blaming("extensions", "file_storage", "directory"):
@@ -55,15 +65,15 @@ def _blaming(*key: str) -> Iterator[None]:
         raise problem(key, f"cannot be used. {error.filename}: {error.strerror}") from None
 
 
-def _check_exporter(config: ExporterConfig, plan: Plan) -> None:
-    if isinstance(config, FileConfig):
-        _check_file(config.path, config.create_directory)
-    elif isinstance(config, OtlpHttpConfig):
-        Reloading(config.tls, partial(build_client_context, config.tls))
-        for url in filter(None, map(config.url, Signal)):
-            config.proxy(url)
-        if config.auth:
-            plan.authenticators[config.auth.authenticator].credentials()
+def _check_tls(tls: ClientTLS) -> None:
+    Reloading(tls, partial(build_client_context, tls))
+
+
+def _check_access(config: OtlpHttpConfig, plan: Plan) -> None:
+    for url in filter(None, map(config.url, Signal)):
+        config.proxy(url)
+    if config.auth:
+        plan.authenticators[config.auth.authenticator].credentials()
 
 
 def _check_file(path: Path, create_directory: bool) -> None:

@@ -48,9 +48,12 @@ def test_validate_states_mode_rules_and_destination_and_writes_nothing(tmp_path)
     [
         (
             ["exporters.otlp_http.tls.ca_file=missing"],
-            "^--set: exporters.otlp_http cannot be used. .*missing cannot be",
+            "^--set: exporters.otlp_http.tls cannot be used. .*missing cannot be",
         ),
-        (["exporter.httpAgentOptions.ca=words"], "holds no CA certificate"),
+        (
+            ["exporter.httpAgentOptions.ca=words"],
+            "^--set: exporter.httpAgentOptions .* holds no CA",
+        ),
         (
             ["receivers.otlp.protocols.grpc.tls={cert_file: ca.pem, key_file: ca.pem}"],
             "receivers.otlp.protocols.grpc .* not a certificate and its key",
@@ -66,7 +69,7 @@ def test_validate_states_mode_rules_and_destination_and_writes_nothing(tmp_path)
             for user in ("receivers.otlp.protocols.http", "exporters.otlp_http")
         ),
         (["extensions.file_storage.directory=ca.pem/spool"], "ca.pem is not a directory"),
-        (["exporters.file.path=."], "exporters.file .* is not a file"),
+        (["exporters.file.path=."], "exporters.file.path .* is not a file"),
         (["service.telemetry.logs.output_paths=[missing/log]"], "missing is not a directory"),
     ],
 )

@@ -37,7 +37,7 @@ def test_listening_beyond_loopback_needs_authentication_or_consent(transport, en
         ("http", {"endpoint": "localhost:70000"}, "must be host:port"),
         ("http", {"include_metadata": True}, "would pass unredacted"),
         ("http", {"traces_url_path": "/v1/logs"}, "same URL path"),
-        ("http", {"tls": {"cert_file": "a.crt"}}, "cert_file and key_file together"),
+        ("http", {"tls": {"cert_file": "a.crt"}}, "a certificate and its key together"),
         ("http", {"tls": FILES | {"min_version": "1.0"}}, "must be 1.2 or 1.3"),
         ("http", {"tls": FILES | {"ca_file": "ca.pem"}}, "client_ca_file"),
         ("grpc", {"tls": FILES | {"min_version": 1.3}}, "receive over http"),

@@ -46,6 +46,11 @@ def test_another_path_is_used_as_it_is_for_logs_alone(configs):
     assert url.get_secret_value() == "https://example.com/ingest?a=$1"
 
 
+def test_a_native_endpoint_never_seems_to_redirect_the_short_form(configs):
+    message = configs.refusal(SHORT, "exporters.otlp_http.endpoint=https://other.example")
+    assert message.startswith("--set: exporters.otlp_http.endpoint would lose to exporter.url")
+
+
 def test_a_url_with_no_path_earns_a_note():
     assert "/v1/logs" in load([], upstream="https://example.com:4318").notes[0]
 

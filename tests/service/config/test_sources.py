@@ -140,6 +140,7 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("mode: DISABLED\nmode: FULL", "mode is a duplicate key, on lines 1 and 2"),
         ("mode: DISABLED\n---\nmode: FULL", "has a second YAML document, from line 2"),
         ("exporter: {url: x\nmode: FULL", "line 2, column 5: expected ',' or '}', but got ':'."),
+        ("exporter: {url: ${env:URL}}", "put a value that has a ${…} in quotes"),
         ("mode: *private", "line 1, column 7: found undefined alias."),
         ("exporter:\n\turl: x", "Indent with spaces"),
         ("mode:\xa0FULL\nexporter: {}", "Line 1 has a no-break space"),
