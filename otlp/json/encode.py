@@ -12,10 +12,13 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from seamgate.otlp import binary
 from seamgate.otlp.batch import Batch
+from seamgate.otlp.repeats import WORTH_KEEPING, Repeats
 from seamgate.otlp.shape import ID_SIZES
 from seamgate.otlp.signals import SCHEMAS
 
 _WIDE = (FieldDescriptor.CPPTYPE_INT64, FieldDescriptor.CPPTYPE_UINT64)
+_TOOLS_IN_A_LIST, _LARGEST_KEPT = 8, 256 << 10
+_repeats = Repeats[msgspec.Raw]()
 
 
 def encode(batch: Batch) -> bytes:
@@ -36,12 +39,23 @@ def _pair(pair: KeyValue) -> dict[str, Any]:
     return {"key": pair.key, "value": _value(pair.value)}
 
 
-def _value(value: AnyValue) -> dict[str, Any]:
+def _value(value: AnyValue) -> dict[str, Any] | msgspec.Raw:
     if text := value.string_value:
         return {"stringValue": text}
     if value.HasField("kvlist_value"):
         return {"kvlistValue": {"values": list(map(_pair, value.kvlist_value.values))}}
+    if len(value.array_value.values) >= _TOOLS_IN_A_LIST:
+        return _long_array(value)
     return _message(value)
+
+
+def _long_array(value: AnyValue) -> msgspec.Raw:
+    data = value.SerializeToString()
+    if not (written := _repeats.get(data)):
+        written = msgspec.Raw(msgspec.json.encode(_message(value)))
+        if WORTH_KEEPING <= len(data) <= _LARGEST_KEPT:
+            _repeats.keep(data, written)
+    return written
 
 
 @cache

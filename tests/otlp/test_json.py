@@ -135,6 +135,11 @@ def test_commas_in_text_are_no_flood():
 
 def test_a_remembered_part_is_not_mistaken_for_another_of_its_length():
     for name in ("first", "other", "first", "first"):
-        tools = [{"name": f"{name}-{n}", "required": [True, n]} for n in range(50)]
+        tools = [{"name": f"{name}-{n}", "required": [True, n]} for n in range(90)]
         body = {"header": {"tools": tools, "empty": {}}, "reason": name, "none": None}
-        assert body_of(json.dumps(any_value(body), separators=(",", ":")).encode()) == body
+        written = json.dumps(any_value(body), separators=(",", ":")).encode()
+        assert body_of(written) == body
+        again = decode(
+            Signal.LOGS, Encoding.JSON, encode(read(b'{"body":%b}' % written), Encoding.JSON)
+        )
+        assert plain(LogRecord.FromString(again.records[0].data).body) == body
