@@ -52,7 +52,8 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _root(
     _version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option("--version", callback=_print_version, help="Print the version."),
     ] = False,
 ) -> None:
     """An OTLP gateway that redacts AI coding transcripts and gates them on consent."""
@@ -65,6 +66,5 @@ def main() -> None:
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         app(prog_name="seamgate")
-    except SetupError as error:
-        print(error, file=sys.stderr)
-        sys.exit(1)
+    except (SetupError, OSError) as error:
+        sys.exit(str(error))

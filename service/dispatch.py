@@ -32,7 +32,10 @@ class Dispatch:
         self.enough = Amount(route.batching.min_records, route.batching.max_bytes)
         self.unsettled: list[Shipment] = []
         """Finished, but not yet written down: on a full disk, delivery goes on past them."""
-        self._origin, self._destination = route.exporter.origin, route.exporter.destination
+        self._origin, self._destination = (
+            route.exporter.origin,
+            route.exporter.destination_of(signal),
+        )
         self._mode, self._spool, self._processing = mode, spool, processing
         self._fault: str | None = None
         self._fault_written_in: int | None = self._generation

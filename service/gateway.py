@@ -76,8 +76,10 @@ async def open_gateway(plan: Plan, leases: Leases | None = None) -> AsyncIterato
         gateway.endpoints |= await stack.enter_async_context(watching)
         budget = Budget(plan.max_bytes_in_flight)
         for name, config in plan.receivers.items():
-            consumers = _consumers(plan, name, consume)
-            receivers.append(await start_receiver(config, consumers, plan.authenticators, budget))
+            consumers, refused = _consumers(plan, name, consume), partial(meters.refused, name)
+            receivers.append(
+                await start_receiver(config, consumers, plan.authenticators, budget, refused)
+            )
             stack.push_async_callback(receivers[-1].stop, 0)
             gateway.endpoints |= {f"{name}/{k}": at for k, at in receivers[-1].endpoints.items()}
         if spool.has_directory:

@@ -50,6 +50,9 @@ class Ingest:
         except Refusal:
             self.meters.received(*labels, refused=items)
             raise
+        except Exception:
+            self.meters.received(*labels, failed=items)
+            raise
 
         faults: Counter[str] = Counter()
         for pipeline, batch in zip(pipelines, batches, strict=True):

@@ -53,8 +53,6 @@ class Route:
     exporter: ExporterConfig
     batching: Batching
     backoff: Backoff
-    max_in_flight: int = 1
-    """The most requests that may be under way at once. Fewer is always right."""
 
 
 @dataclass(frozen=True, slots=True)

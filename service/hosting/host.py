@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from seamgate.exporter.config import OtlpHttpConfig
-from seamgate.exporter.url import shown
 from seamgate.otlp.batch import Signal
 from seamgate.service.channel import Gone
 from seamgate.service.hosting.entrance import find_entrance
@@ -85,9 +83,6 @@ class Host:
 
 def _destination(plan: Plan) -> str:
     """Where the logs go."""
-    places = []
-    for name in (n for it in plan.pipelines if it.signal is Signal.LOGS for n in it.exporters):
-        exporter = plan.routes[name].exporter
-        url = exporter.url(Signal.LOGS) if isinstance(exporter, OtlpHttpConfig) else None
-        places.append(shown(url) if url else exporter.destination)
+    names = (name for it in plan.pipelines if it.signal is Signal.LOGS for name in it.exporters)
+    places = (plan.routes[name].exporter.destination_of(Signal.LOGS) for name in names)
     return " and ".join(dict.fromkeys(places)) or "nobody"

@@ -183,6 +183,7 @@ def test_a_running_gateway_reports_what_it_held_released_and_sent(start, collect
     config["service"]["telemetry"] = {"metrics": {"readers": [pull(port=port)]}}
     gateway = start(config=config)
     gateway.send(message(0, "PRIVATE: ask ada@lovelace.dev"), feedback(1), message(2))
+    assert gateway.post(b"not OTLP")[0] == 400
     gateway.drain()
 
     def page():
@@ -194,6 +195,7 @@ def test_a_running_gateway_reports_what_it_held_released_and_sent(start, collect
         'otelcol_receiver_accepted_log_records{receiver="otlp",transport="http"} 3.0',
         "seamgate_held_records 1.0",
         "seamgate_released_records 2.0",
+        'seamgate_refused_requests{receiver="otlp",status="400",transport="http"} 1.0',
         'seamgate_findings{rule="email"} 1.0',
     } <= set(page().splitlines())
     assert "PRIVATE" not in page()
