@@ -21,7 +21,7 @@ from bench.transcripts import Json
 from seamgate.otlp.batch import Signal
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.service.config.load import locate
-from seamgate.service.control import visit
+from seamgate.service.control.visit import visit
 
 SEAMGATE = (sys.executable, "-m", "seamgate.cli")
 TEN_PATTERNS = (

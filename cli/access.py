@@ -12,9 +12,9 @@ from seamgate.cli.reports import one_line
 from seamgate.processors.gate.config import GateConfig
 from seamgate.service.config.load import load_gate, load_policy, locate
 from seamgate.service.config.policy import Policy
-from seamgate.service.control import visit
-from seamgate.service.desk import Desk
-from seamgate.service.listing import StoredSession
+from seamgate.service.control.desk import Desk
+from seamgate.service.control.listing import StoredSession
+from seamgate.service.control.visit import visit
 from seamgate.settings.errors import SetupError
 
 SessionId = Annotated[

@@ -8,7 +8,7 @@ from seamgate.cli.access import Access
 from seamgate.cli.figures import size, span
 from seamgate.cli.options import AsJson, Configs, Sets
 from seamgate.cli.reports import one_line, painter, print_json
-from seamgate.service.listing import StoredSession
+from seamgate.service.control.listing import StoredSession
 
 _HEADINGS = ("Session", "Held", "Size", "Queued", "Set aside", "Last active", "Expires")
 

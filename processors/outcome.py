@@ -1,7 +1,9 @@
 """How a processor accounts for what it did to a record."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from seamgate.otlp.batch import Record
 
@@ -20,6 +22,15 @@ def add_findings(record: Record, counts: dict[str, int]) -> None:
 
 def summed(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
     return {**first, **{rule: first.get(rule, 0) + count for rule, count in second.items()}}
+
+
+def total_findings(records: Sequence[Record]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for found, alike in groupby(filter(None, map(attrgetter("findings"), records))):
+        times = len(list(alike))
+        for rule, count in found.items():
+            total[rule] = total.get(rule, 0) + count * times
+    return total
 
 
 class Failures:

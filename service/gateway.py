@@ -14,20 +14,20 @@ from seamgate.processors.gate.policy import Gate
 from seamgate.receiver.budget import Budget
 from seamgate.receiver.consumer import Consumer, Export, Receipt
 from seamgate.receiver.server import Receiver, start_receiver
-from seamgate.service import channel
-from seamgate.service.desk import Desk
-from seamgate.service.dispatch import Dispatch
+from seamgate.service.control import channel
+from seamgate.service.control.desk import Desk
+from seamgate.service.delivery.dispatch import Dispatch
+from seamgate.service.delivery.lane import Lane, Lanes
 from seamgate.service.hosting.host import Host
 from seamgate.service.hosting.leases import Leases
 from seamgate.service.housekeeping import Housekeeping
-from seamgate.service.ingest import Disabled, Ingest
-from seamgate.service.lane import Lane, Lanes
+from seamgate.service.ingest.flow import Disabled, Ingest
+from seamgate.service.ingest.processing import Processing
+from seamgate.service.ingest.workers import Workers
 from seamgate.service.plan import Pipeline, Plan
-from seamgate.service.processing import Processing
 from seamgate.service.restart import reconcile
 from seamgate.service.telemetry.meters import ITEMS, Meters
 from seamgate.service.telemetry.serve import telemetry
-from seamgate.service.workers import Workers
 from seamgate.settings.errors import SetupError
 from seamgate.spool.errors import SpoolError
 from seamgate.spool.store import Spool

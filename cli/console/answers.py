@@ -14,8 +14,8 @@ from seamgate.cli.transcript.entries import Entries, Entry
 from seamgate.cli.transcript.reader import Reader
 from seamgate.processors.redaction.marker import MARKER
 from seamgate.service.config.policy import Policy
-from seamgate.service.holdings import Place
-from seamgate.service.listing import StoredSession
+from seamgate.service.control.holdings import Place
+from seamgate.service.control.listing import StoredSession
 from seamgate.settings.errors import SetupError
 from seamgate.spool.ledger import Filter
 

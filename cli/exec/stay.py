@@ -11,7 +11,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from seamgate.cli.exec.lines import say
-from seamgate.service.channel import Connection, Gone, Remote, connect
+from seamgate.service.control.channel import Connection, Gone, Remote, connect
 from seamgate.service.hosting.detached import Detached
 from seamgate.service.hosting.welcome import Tally, Welcome
 from seamgate.service.plan import Plan
@@ -70,7 +70,7 @@ class Stay:
 
     def _after_the_drain(self, tally: Tally) -> Tally:
         """A gateway tries once more as it stops."""
-        from seamgate.service.control import visit
+        from seamgate.service.control.visit import visit
 
         if self._plan and not self._plan.spool.in_memory:
             with suppress(SetupError), visit(self._plan.spool) as desk:

@@ -10,13 +10,13 @@ from seamgate.cli.access import Access
 from seamgate.otlp.batch import Position, Record
 from seamgate.processors.gate.history import END, START
 from seamgate.processors.gate.profiles import PROFILES
-from seamgate.service import holdings
-from seamgate.service.holdings import Copy, Place, Spot
-from seamgate.service.listing import StoredSession
+from seamgate.service.control import holdings
+from seamgate.service.control.holdings import Copy, Place, Spot
+from seamgate.service.control.listing import StoredSession
 from seamgate.spool.directory import installation_key
 
 if TYPE_CHECKING:
-    from seamgate.service.processing import Processing
+    from seamgate.service.ingest.processing import Processing
 
 _PAGE_RECORDS, _PAGE_BYTES = 2048, 4 << 20
 
@@ -54,7 +54,7 @@ class Reader:
         return found
 
     def _configured_rules(self) -> "Processing":
-        from seamgate.service.processing import Processing
+        from seamgate.service.ingest.processing import Processing
 
         policy, key = self._access.policy(), installation_key(self._access.spool.directory)
         return Processing(policy.pipelines, PROFILES[policy.gate.profile], key, ())

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from seamgate.otlp.batch import Signal
-from seamgate.service.channel import Gone
+from seamgate.service.control.channel import Gone
 from seamgate.service.hosting.entrance import find_entrance
 from seamgate.service.hosting.environment import credential_variables, known_secrets
 from seamgate.service.hosting.leases import Leases

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from seamgate.service.channel import Gone
+from seamgate.service.control.channel import Gone
 
 
 class Leases:

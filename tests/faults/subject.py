@@ -12,7 +12,7 @@ import threading
 import time
 
 from seamgate.service.config.load import locate
-from seamgate.service.control import visit
+from seamgate.service.control.visit import visit
 from tests.faults.upstream import TIMEOUT
 from tests.support.gateway import configuration, eventually
 

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from seamgate.service.channel import Gone, Remote, connect, serve
+from seamgate.service.control.channel import Gone, Remote, connect, serve
 
 
 @pytest.mark.parametrize("name", ["spool", "long" * 30])

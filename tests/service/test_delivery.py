@@ -10,8 +10,8 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from werkzeug import Response
 
+from seamgate.service.delivery.retries import Retries
 from seamgate.service.plan import Backoff
-from seamgate.service.retries import Retries
 from tests.support.certificates import Authority
 from tests.support.collector import Collector
 from tests.support.desk import discard, retry

@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from contextlib import closing
 
 from seamgate.service.config.load import load, locate
-from seamgate.service.control import visit
+from seamgate.service.control.visit import visit
 from seamgate.service.gateway import open_gateway
 from tests.support.records import request
 

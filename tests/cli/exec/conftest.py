@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from seamgate.service.channel import Gone
 from seamgate.service.config.load import locate
-from seamgate.service.control import visit
+from seamgate.service.control.channel import Gone
+from seamgate.service.control.visit import visit
 from tests.support.gateway import SEAMGATE, configuration, eventually
 from tests.support.records import request
 

@@ -1,6 +1,6 @@
 import pytest
 
-from seamgate.service.channel import Gone
+from seamgate.service.control.channel import Gone
 from seamgate.service.hosting.leases import Leases
 
 

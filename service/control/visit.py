@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import cast
 
-from seamgate.service.channel import Remote, connect
-from seamgate.service.desk import Desk
+from seamgate.service.control.channel import Remote, connect
+from seamgate.service.control.desk import Desk
 from seamgate.settings.errors import SetupError
 from seamgate.spool.config import SpoolConfig
 from seamgate.spool.directory import InUse

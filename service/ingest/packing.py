@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from seamgate.otlp.batch import Batch, Position, Record
 from seamgate.otlp.errors import TooLarge
+from seamgate.processors.outcome import total_findings
 from seamgate.spool import books, outbox, parcels
 from seamgate.spool.books import NOBODY, Account, Entries
 from seamgate.spool.database import Db
@@ -60,7 +61,7 @@ class Packing:
                     self._count(output, Account.DROPPED, record.withheld, [record])
             if consent:
                 self._count(output, Account.RELEASED, "", kept)
-            self._findings.update(findings(kept))
+            self._findings.update(total_findings(kept))
             for neighbours in _parcels(kept):
                 self._store_parcel(output, neighbours, state, session, consent)
 
@@ -101,15 +102,6 @@ class Packing:
         items = sum(map(attrgetter("items"), records))
         for exporter in output.origins:
             self._entries[exporter, account, detail] += items
-
-
-def findings(records: Sequence[Record]) -> dict[str, int]:
-    total: dict[str, int] = {}
-    for found, alike in groupby(filter(None, map(attrgetter("findings"), records))):
-        times = len(list(alike))
-        for rule, count in found.items():
-            total[rule] = total.get(rule, 0) + count * times
-    return total
 
 
 def _pick(output: Output, indexes: Sequence[int]) -> list[Record]:

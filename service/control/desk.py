@@ -9,11 +9,11 @@ from msgspec import msgpack, structs
 
 from seamgate.processors.gate.config import GateConfig, Mode
 from seamgate.processors.gate.policy import Gate
-from seamgate.service import holdings
-from seamgate.service.admission import history_of
-from seamgate.service.holdings import Copy, Outlook, Place, Spot
-from seamgate.service.listing import StoredSession, listing
-from seamgate.service.report import report
+from seamgate.service.control import holdings
+from seamgate.service.control.holdings import Copy, Outlook, Place, Spot
+from seamgate.service.control.listing import StoredSession, listing
+from seamgate.service.control.report import report
+from seamgate.service.ingest.admission import history_of
 from seamgate.service.status import Status
 from seamgate.settings.errors import SetupError
 from seamgate.spool import backlog, census, gate, ledger, releases, sessions
@@ -22,8 +22,8 @@ from seamgate.spool.releases import Release
 from seamgate.spool.store import Spool
 
 if TYPE_CHECKING:
+    from seamgate.service.ingest.processing import Processing
     from seamgate.service.plan import Pipeline
-    from seamgate.service.processing import Processing
 
 
 class Desk:

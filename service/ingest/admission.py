@@ -13,7 +13,7 @@ from seamgate.otlp.batch import Batch, Identity, Position, Record, Role, Session
 from seamgate.processors.gate.config import Mode
 from seamgate.processors.gate.history import History, Repeat, Window, repeats_among
 from seamgate.processors.gate.policy import Gate, stretches
-from seamgate.service.packing import Packing
+from seamgate.service.ingest.packing import Packing
 from seamgate.spool import outbox, parcels, releases, sessions
 from seamgate.spool.database import Db
 from seamgate.spool.outbox import State

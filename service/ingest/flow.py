@@ -1,4 +1,4 @@
-"""The first flow: a request is processed, then admitted to the spool in one transaction."""
+"""A request is processed, then admitted to the spool in one transaction."""
 
 import time
 from collections import Counter
@@ -13,12 +13,12 @@ from seamgate.processors.gate.identity import identify
 from seamgate.processors.gate.policy import DISABLED_NOTICE, Gate
 from seamgate.processors.outcome import WITHHELD_BY_PROCESSOR, WITHHELD_BY_RULE
 from seamgate.receiver.consumer import Export, Receipt
-from seamgate.service.admission import Admission
+from seamgate.service.delivery.lane import Lanes
 from seamgate.service.housekeeping import Housekeeping
-from seamgate.service.lane import Lanes
-from seamgate.service.packing import Output, Packing
+from seamgate.service.ingest.admission import Admission
+from seamgate.service.ingest.packing import Output, Packing
+from seamgate.service.ingest.processing import Processing
 from seamgate.service.plan import Pipeline
-from seamgate.service.processing import Processing
 from seamgate.service.telemetry.logs import notices
 from seamgate.service.telemetry.meters import Meters
 from seamgate.spool import releases, space

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from seamgate.otlp.batch import Batch, Signal
 from seamgate.processors.gate.config import Mode
+from seamgate.service.delivery.shipment import Shipment
+from seamgate.service.ingest.processing import Processing
 from seamgate.service.plan import Route
-from seamgate.service.processing import Processing
-from seamgate.service.shipment import Shipment
 from seamgate.spool import exporters, queue
 from seamgate.spool.errors import SpoolError
 from seamgate.spool.outbox import Slice

@@ -14,7 +14,7 @@ from seamgate.otlp.batch import Batch
 from seamgate.otlp.errors import Unavailable
 from seamgate.receiver.consumer import Export
 from seamgate.service import heap
-from seamgate.service.processing import Processing
+from seamgate.service.ingest.processing import Processing
 from seamgate.service.telemetry.config import TelemetryConfig
 from seamgate.service.telemetry.logs import configure_logs
 

@@ -1,4 +1,4 @@
-"""The second flow: when to send, and what to do about each answer.
+"""When to send, and what to do about each answer.
 
 Each exporter has a lane for each signal, so that no failing endpoint stalls another. A lane has
 one request under way at a time, which keeps a session's records in order.
@@ -14,9 +14,9 @@ from contextlib import suppress
 from seamgate.exporter.protocol import Blocked, Delivered, Exporter, Outcome, Refused, Unreachable
 from seamgate.otlp.batch import Batch
 from seamgate.receiver.answers import describe
-from seamgate.service.dispatch import Dispatch
-from seamgate.service.retries import Retries
-from seamgate.service.shipment import Shipment
+from seamgate.service.delivery.dispatch import Dispatch
+from seamgate.service.delivery.retries import Retries
+from seamgate.service.delivery.shipment import Shipment
 from seamgate.service.telemetry.meters import Meters
 from seamgate.spool.errors import SpoolError
 from seamgate.spool.outbox import Slice

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from seamgate.exporter.protocol import Delivered
 from seamgate.otlp.batch import Batch, Record, Signal
-from seamgate.service.packing import findings
-from seamgate.service.processing import Processing
+from seamgate.processors.outcome import total_findings
+from seamgate.service.ingest.processing import Processing
 from seamgate.spool import books, ledger, parcels, queue
 from seamgate.spool.backlog import DISCARDED
 from seamgate.spool.books import Account, Entries
@@ -63,7 +63,7 @@ class Shipment:
             key = taken.session, taken.consent_seq, taken.consent_time, rules
             if key not in self.entries:
                 self.entries[key] = _entry(piece, destination, rules)
-            _extend(self.entries[key], taken, items, findings(records))
+            _extend(self.entries[key], taken, items, total_findings(records))
         return records
 
     def settle(self, db: Db) -> None:

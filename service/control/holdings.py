@@ -12,13 +12,13 @@ from msgspec import Struct, structs
 from seamgate.otlp.batch import Batch, Position, Record, Signal
 from seamgate.processors.gate.history import END, START
 from seamgate.processors.gate.policy import Gate
-from seamgate.service.admission import history_of, release_of
+from seamgate.service.ingest.admission import history_of, release_of
 from seamgate.spool import parcels, releases, sessions
 from seamgate.spool.database import Db
 from seamgate.spool.releases import Release
 
 if TYPE_CHECKING:
-    from seamgate.service.processing import Processing
+    from seamgate.service.ingest.processing import Processing
 
 
 class Outlook(Struct):

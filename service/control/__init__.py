@@ -1,0 +1,1 @@
+"""What commands ask of a spool, and how they reach it."""

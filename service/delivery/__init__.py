@@ -1,0 +1,1 @@
+"""The second flow: from the queue to an upstream, and into the ledger."""

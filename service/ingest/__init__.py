@@ -1,0 +1,1 @@
+"""The first flow: from a request to its commit."""
