@@ -8,7 +8,7 @@ import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs
 
-from seamgate.otlp.batch import Batch, Envelope, Identity, Position, Role, Session, Signal
+from seamgate.otlp.batch import Batch, Envelope, Identity, Position, Record, Role, Session, Signal
 from seamgate.otlp.json.syntax import without_lone_surrogates
 from seamgate.otlp.text.views import shallow
 from seamgate.otlp.wire import field
@@ -55,6 +55,12 @@ def identify(batch: Batch, profile: Profile, sender: str) -> None:
             version = found.get(_FORMAT_VERSION)
             session = Session(sender, user, name, None if version is None else str(version))
             record.identity = Identity(session, role, Position(seq, time))
+
+
+def names(record: Record, session: Session, profile: Profile) -> bool:
+    """Whether a record still holds its session's id as it was sent."""
+    pair = KeyValue(key=profile.session, value={"string_value": session.id})
+    return field(LogRecord.ATTRIBUTES_FIELD_NUMBER, pair.SerializeToString()) in record.data
 
 
 class _Attributes(dict[bytes, tuple[str | None, Any]]):

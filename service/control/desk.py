@@ -13,7 +13,7 @@ from seamgate.service.control import holdings
 from seamgate.service.control.holdings import Copy, Outlook, Place, Spot
 from seamgate.service.control.listing import StoredSession, listing
 from seamgate.service.control.report import report
-from seamgate.service.ingest.admission import history_of
+from seamgate.service.histories import history_of
 from seamgate.service.status import Status
 from seamgate.settings.errors import SetupError
 from seamgate.spool import backlog, census, gate, ledger, releases, sessions

@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from seamgate.otlp.batch import Batch, Position, Record, Signal
 from seamgate.processors.gate.history import END, START
 from seamgate.processors.gate.policy import Gate
-from seamgate.service.ingest.admission import history_of, release_of
+from seamgate.service.histories import history_of, release_of
 from seamgate.spool import parcels, releases, sessions
 from seamgate.spool.database import Db
 from seamgate.spool.releases import Release

@@ -12,25 +12,15 @@ from msgspec import msgpack
 from seamgate.otlp.batch import Batch, Identity, Position, Record, Role, Session
 from seamgate.processors.gate.config import Mode
 from seamgate.processors.gate.history import History, Repeat, Window, repeats_among
+from seamgate.processors.gate.identity import names
 from seamgate.processors.gate.policy import Gate, stretches
+from seamgate.service.histories import history_of, release_of
 from seamgate.service.ingest.packing import Packing
 from seamgate.spool import outbox, parcels, releases, sessions
 from seamgate.spool.database import Db
 from seamgate.spool.outbox import State
-from seamgate.spool.releases import Release
 
 _LONGEST_LABEL = 256
-_decode_history = msgpack.Decoder(History).decode
-
-
-def history_of(row: sessions.Row) -> History:
-    return _decode_history(row.history) if row.history else History()
-
-
-def release_of(session: int, window: Window, through_parcel: int) -> Release:
-    first, last = window.first, window.last
-    bounds = first.seq, first.time, window.held_until, last.seq, last.time
-    return Release(None, session, *bounds, through_parcel)
 
 
 @dataclass(slots=True)
@@ -91,8 +81,8 @@ class Admission:
         key = hmac.digest(self.key, msgpack.encode((self.gate.profile.name, session)), "sha256")
         if row := sessions.find(self.db, key):
             return row
-        # An id that still stands in a redacted record has nothing to redact.
-        harmless = first and not first.withheld and session.id.encode() in first.data
+        # An id that has come through redaction as it was needs no second trip.
+        harmless = first and not first.withheld and names(first, session, self.gate.profile)
         return sessions.create(
             self.db,
             key,
