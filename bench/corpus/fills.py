@@ -100,6 +100,7 @@ _VALUES: dict[str, Callable[[Random], str]] = {
     "token": lambda r: secrets.jwt(r.random()) if r.random() < 0.1 else _prefixed(r, _PREFIXED),
     "catalogue": lambda r: _prefixed(r, _CATALOGUED),
     "cut": lambda r: _prefixed(r, _PREFIXED, r.randint(10, 15)),
+    "cut_catalogue": lambda r: _prefixed(r, _CATALOGUED[:-1], r.randint(14, 20)),
     "worded_token": lambda r: (
         r.choice(["gh" + "p_", "sk" + "-"]) + r.choice(["FAKE", "example", "false"]) + _chars(r, 30)
     ),

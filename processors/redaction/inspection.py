@@ -7,6 +7,7 @@ from seamgate.otlp.text.needles import Needles, few, text_needle
 from seamgate.processors.landmarks import Landmarks
 from seamgate.processors.redaction import echoes
 from seamgate.processors.redaction.detect.finding import Finding
+from seamgate.processors.redaction.detect.values import without_scheme
 from seamgate.processors.redaction.marks import Marks, as_text
 from seamgate.processors.redaction.metadata import mark_free_text
 from seamgate.processors.redaction.passages import (
@@ -94,7 +95,8 @@ class Inspection:
                 self._mark_secret(child, key, rule)
         text = as_text(field)
         if text and self._rules.detector.is_secret_value(key, text):
-            self.marks.mark(field, self._rules.sift(text, [Finding(0, len(text), rule)]))
+            secret = Finding(len(text) - len(without_scheme(text)), len(text), rule)
+            self.marks.mark(field, self._rules.sift(text, [secret]))
 
     def _read(self, passage: Passage) -> None:
         if passage.text:

@@ -1,4 +1,4 @@
-"""Texts that must be read together: the fragments of a stream, and the lines of a key."""
+"""Texts that must be read together: a stream's fragments, a key's lines, a command's words."""
 
 import re
 from collections import defaultdict
@@ -10,11 +10,13 @@ from seamgate.processors.patterns import compile_pattern
 from seamgate.processors.redaction.detect.finding import Finding
 
 STREAM = b"stream"
+_FLAG = re.compile(rb"(?:-[A-Za-z]\S{0,38}|--[a-z][\w-]*)\Z")
 KEY_LINE = re.compile(
     # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
     rb"""[\s\d:|>+#"'-]{0,24}+(?:(?:BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY"""
-    rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)"
+    rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)|" + _FLAG.pattern
 )
+"""A text that calls for reading the list that it stands in: a line of a key, or a flag."""
 _KEY_LINE_IN_JSON = compile_pattern(r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"')
 _FRAGMENTS = {b"texts": b"text", b"text": b"text", b"args": b"tool", b"argumentsDelta": b"tool"}
 
@@ -79,4 +81,7 @@ class Columns:
                 for cell in () if row.is_list else row.children():
                     columns.setdefault(cell.key, []).append(cell)
         holders = self._unread[rows].pop(line.key, None)
-        return Passage.joining(holders, b"\n") if holders else None
+        if not holders:
+            return None
+        is_command = line.key is None and any(map(_FLAG.match, rows.texts()))
+        return Passage.joining(holders, b" " if is_command else b"\n")

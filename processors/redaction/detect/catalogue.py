@@ -6,6 +6,7 @@ the installed package, and its validation and revocation are never touched.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
@@ -33,8 +34,14 @@ _NARROW_ENDINGS = (
     r"""(?:$|[\\'"\x60\s<),])""",
 )
 _ANY_ENDING = r"(?:[^\w-]|$)"
+# A token that is a prefix and one run of characters, and the least and the most of those.
+_PREFIXED = re.compile(
+    r"(\A(?:\(\?i\))?\\b\((?!API)[\w-]{3,}[_-](?:\(\?i\))?\[[^\]]+\])\{([2-9]\d)(,\d*)?\}(?=\))"
+)
 # A provider's name beside a hash or an id, as in `sandbox_id` or `sentry_commit`.
-_NAMES_AN_ID = regex(r"(?i)(?:id|sha\d*|hash|md5|commit|rev|digest|checksum|etag|version)\W*\Z")
+_NAMES_AN_ID = regex(
+    r"(?i)(?:(?<!pla)id|sha\d*|hash|md5|commit|rev|digest|checksum|etag|version)\W*\Z"
+)
 _ONE_WORD = regex(r"(?<!\w)[A-Za-z]{4,}\W+")
 _NAMES_A_SECRET = regex(r"(?i)key|token|secret|pass|auth|cred|pat\b|api")
 
@@ -50,9 +57,14 @@ def load(cache_directory: Path) -> tuple[list[Rule], list[Matcher]]:
         pattern = entry["pattern"]
         for ending in _NARROW_ENDINGS:
             pattern = pattern.replace(ending, _ANY_ENDING)
+        pattern = _PREFIXED.sub(_cut_short, pattern)
         rules.append(Rule(name, "catalogue", entry["name"]))
         matchers.append(_matcher(name, pattern, entry["betterleaks_secret_group"]))
     return rules, matchers
+
+
+def _cut_short(token: re.Match[str]) -> str:
+    return f"{token[1]}{{12{token[3] or ',' + token[2]}}}"
 
 
 def _read_kingfisher() -> bytes:

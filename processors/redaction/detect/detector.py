@@ -11,12 +11,14 @@ import platformdirs
 from seamgate.processors.redaction.detect import compiled
 from seamgate.processors.redaction.detect.finding import Finding
 from seamgate.processors.redaction.detect.labels import key_label
+from seamgate.processors.redaction.detect.literals import is_description
 from seamgate.processors.redaction.detect.names import BUILT_IN, CATALOGUE, KNOWN_VALUE, Rule
 from seamgate.processors.redaction.detect.patterns import PatternSet, known_patterns
 from seamgate.processors.redaction.detect.rules.cookies import holds_secret_cookie
+from seamgate.processors.redaction.detect.rules.numbers import is_card_number, names_card
 from seamgate.processors.redaction.detect.screen import Texts
 from seamgate.processors.redaction.detect.search import Findings, Search
-from seamgate.processors.redaction.detect.values import is_secret, without_scheme
+from seamgate.processors.redaction.detect.values import PASSWORD, is_secret, without_scheme
 from seamgate.processors.redaction.marker import MARKERS, OPENING
 
 __all__ = ["Detector", "Finding"]
@@ -89,15 +91,19 @@ class Detector:
     def key_rule(self, key: bytes) -> str | None:
         """The rule under which a map key or an attribute name marks its value as a credential."""
         label = key_label(key)
-        return label.rule if label and label.rule in self.active else None
+        rule = label.rule if label else "card-number" if names_card(key) else None
+        return rule if rule in self.active else None
 
     def is_secret_value(self, key: bytes, value: bytes) -> bool:
         """Whether the value of such a key is a credential, and not a stand-in for one."""
-        label = key_label(key)
         value = self._blank(value).strip()
-        if label and label.rule == "cookie" and b"=" in value.rstrip(b"="):
+        if not (label := key_label(key)):
+            return names_card(key) and is_card_number(value)
+        if label.rule == "cookie" and b"=" in value.rstrip(b"="):
             return holds_secret_cookie(value)
-        return label is not None and is_secret(without_scheme(value), label)
+        if key in (b"pass", b"pw", b"passwords") and len(value) > 5 and not is_description(value):
+            label = PASSWORD
+        return is_secret(without_scheme(value), label)
 
     def _report(self, texts: Sequence[bytes], *, screened: bool) -> Findings:
         batch = Texts(texts)

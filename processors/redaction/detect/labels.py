@@ -44,7 +44,7 @@ STRONG_STEMS = "|".join(
         *(f"{kind}[ _.-]?key" for kind in _SURE_KEYS),
         *(f"{kind}[ _.-]?token" for kind in _SURE_TOKENS),
         _EUROPEAN_PASSWORD,
-        "pass|pwd|pswd|pw|psk|secret|masterauth",
+        "pass|pwd|pswd|pw|psk|secret|masterauth|shared[_-]?key|keymaterial",
     ]
 )
 WEAK_STEMS = (
@@ -77,6 +77,7 @@ _LABELS = tuple(
     (regex(rf".*\b(?:{pattern})\b"), rule, proof)
     for pattern, rule, proof in (
         (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*pwd|pswd|psk|masterauth", "password", 0),
+        (r"pre ?shared key|key material", "password", 0),
         (rf"{_ACCOUNT} ?(?:pass|pw)", "password", 0),
         (r"pass|pw|passwords", "password", 1),
         (rf"{_NO_CREDENTIAL} (?:key token|token|key|secret)|^(?:user )?signingkey", "", 0),
@@ -86,6 +87,7 @@ _LABELS = tuple(
         (r"credentials?|creds", "password", 1),
         (r"authorization", "auth-header", 1),
         (r"jsessionid|phpsessid", "cookie", 1),
+        (r"redis(?:cli)? auth$", "password", 1),
         (r"auth$", "secret", 1),
         (r"\w+ (?:key|salt|pat|sk)|pepper|(?:api|access|auth) tokens", "secret", 2),
         (r"key", "secret", 3),
@@ -145,5 +147,7 @@ def key_label(key: bytes) -> Label | None:
     lowered = key.lower()
     if lowered.endswith(b"cookie"):
         return Label("cookie", Proof.UNUSUAL)
+    if lowered in (b"pin", b"pincode", b"pin_code"):
+        return Label("password", Proof.UNUSUAL)
     label = label_of(key) if len(key) <= 120 and _STEM.search(lowered) else None
     return label if label and label.proof < Proof.NOT_AN_ID else None

@@ -8,15 +8,16 @@ from seamgate.processors.redaction.detect.literals import OPENING
 _CLOSE = r"(?:[\"'`]\]?|\]|\*\*?|`\*\*|”|」|】|）)?"
 # What may come between a label and its link: "password for bob: …", "Key 1: …".
 _ASIDE = (
-    r"(?: (?:(?:is generated )?for|of|on|to) (?:'[^\s'\\]+'|[^\s:=\\]+(?: [^\s:=\\]+){0,3})"
-    r"| \d| \[[\w*]*\]| \([^()\n\\]*\)|（[^\n:=\\]{1,30}）)?"
+    r"(?: (?:(?:is generated )?for|of|on|to) (?:'[^\s'\\]+'|[^\s:=\\]+(?: [^\s:=\\\"]+){0,3})"
+    r"| provided| given| used| received| entered"
+    r"| \d| \[[\w*]*\]| \([^()\n\\]*\)|（[^\n:=\\]{1,30}）|\(password\))?"
 )
 _TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As String) ?|\[\w*\] ?)"
-# A line break, and the next line's number or diff mark.
-_BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|→)|[+-])?[ \t]*"
+# A line break, and the next line's number, diff mark or file name.
+_BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|- |→)|[+-]|[\w./-]+-\d+- )?[ \t]*"
 _SPACE = rf"(?:{_BREAK}|[ \t]*)"
 _ATTRIBUTE = (
-    rf"(?:[\"']?(?:type|description|sensitive|id|class)[\"']? *[:=] *"
+    rf"(?:[\"']?(?:type|description|sensitive|id|name|class)[\"']? *[:=] *"
     rf"(?:\"[^\"\n\\]*\"|\w+),?{_SPACE})"
 )
 
@@ -32,7 +33,7 @@ LINKS = {
     "element": (
         rf"(?:</(?:key|name|param-name|t[dh])>{_SPACE}<(?:string|value|param-value|td)"
         rf"|[\"']?(?: [\w:]+=\"[^\"\n\\]*\")*)>"
-        rf"{_SPACE}(?:<!\[CDATA\[)?"
+        rf"{_SPACE}(?:<value>)?(?:<!\[CDATA\[)?"
     ),
     # password: str = "…", password == "…"
     "code": rf"{_CLOSE}\)?[ \t]*(?:[=!]==?|\|\||\?\?|or |\.equals\()[ \t]*|{_TYPE}= *",
@@ -42,12 +43,12 @@ LINKS = {
     "list": rf"{_CLOSE} ?[:=] ?\[{_SPACE}",
     "wrapped": rf"{_CLOSE} ?(?::|：|= ?[(\\]?){_BREAK}(?:- )?",
     "assign": (
-        rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝)(?:\*\* )?[ \t]*"
+        rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝|】)(?:\*\* )?[ \t]*"
         r"(?:!!str +|&\w+ +)?"  # YAML's tags and anchors
     ),
     # ("password", "…")
     "pair": r"[\"'] ?, *",
-    "call": r"\(",
+    "call": r"[({]",
     # the password is …
     "prose": (
         rf"{_CLOSE}{_ASIDE}(?:(?:'s| is| was| to| as| be| (?:should|will|must) be"

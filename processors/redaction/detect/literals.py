@@ -9,7 +9,7 @@ from seamgate.processors.redaction.detect.shapes import is_wordy, words
 # What may stand before the quote that opens a literal.
 _PREFIX = (
     r"(?:(?:new )?(?:\[\]byte|String(?:::from)?|Some|Secret\w{0,6}(?:::new)?|Buffer\.from|"
-    r"aws\.String|str|bytes|_T|TEXT)?\( ?)?(?:[bBrRuUfFLNE@$]|u8|rb|br)?"
+    r"aws\.String|str|bytes|_T|TEXT|crypt|MD5|SHA\d)?\( ?)?(?:[bBrRuUfFLNE@$]|u8|rb|br)?"
 )
 OPENING = _PREFIX + "(?:[\"'`]|“|‘|「|【)"
 # An escaped delimiter. What follows it is read once the text is decoded.
@@ -33,7 +33,8 @@ _BARE = regex(
     | (?<=[^\s=:(\[]) ["'`] (?=[A-Za-z0-9])
     | < (?! / | br\b )
     | (?!{ENTITY}) [,;&]
-      (?! [\x00-\x20"'\\&] | \Z | (?:[A-Za-z][a-z_]{{2}}|[A-Z_]{{3}}|id|db)[\w .-]{{0,30}}[=:] )
+      (?! [\x00-\x20"'`\\&\xe3\xef] | \Z
+        | (?:[A-Za-z][a-z_]{{2}}|[A-Z_]{{3}}|id|db)[\w .-]{{0,30}}[=:] )
     )++"""
 )
 _CLOSERS = {ord(")"): b"(", ord("]"): b"[", ord("}"): b"{", ord(">"): b"<"}

@@ -17,7 +17,7 @@ from seamgate.processors.redaction.detect.literals import (
     read_value,
 )
 from seamgate.processors.redaction.detect.shapes import is_wordy
-from seamgate.processors.redaction.detect.values import is_secret
+from seamgate.processors.redaction.detect.values import is_joined_passphrase, is_secret
 
 # Commands and directives that take a name, a space and a value.
 SETTERS = r"config(?:ure)? set|setx|set -\w+|setenv|ENV"
@@ -29,11 +29,17 @@ _REACH = 160
 # What may precede a label. A margin is line numbers, grep's file names, a diff mark or a comment.
 _MARGIN = r"(?:[ \t+]*\S*\d(?:[:|\t-]|→| │) ?){0,2}[+<>#-]?"
 _STARTS_LINE = regex(rf"{_MARGIN}([ \t]*)(?:- )?\Z")
+# In a tool's arguments or result, a file's first line follows the quote that opens its text.
+_OPENS_FILE = regex(r"(?i).*(?:content|text|string|str|command|stdout|output)\": ?\"")
 _OWNER = regex(
     rf"(?i)(?:{_MARGIN}|.*\b(?:my|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default) )\Z"
 )
 _SETTER = regex(rf"\b(?:{SETTERS}|login \S+(?:\s+\d+[:\t])?)\s+\+?\s*\Z")
-_USER = regex(r"(?i)\b(?:user(?:name)?|login)(?:[:=] ?| )([\w.@-]{3,})(?:, ?| )(?:and |/ )?\Z")
+_USER = regex(
+    r"(?i)(?:\b(?:user(?:name)?|login)|账号|帐号|用户名)(?:[:=] ?| |：)`?([\w.@-]{3,}+)`?"
+    r"(?:, ?| |，|\r?\n(?: *\d+[:\t]|\+)? *)(?:and |/ )?\Z"
+)
+_POSSESSIVE = regex(r"(?i)(?:\b(?:my|our|your) |我的 ?)(?:(?!cache|public|gpg|primary)\w+ )?\Z")
 _TAG = regex(r"(?i)(?:<|<\w+:|(?:name|key)=[\"'])\Z")
 _SETTING_CALL = regex(r"\.(?:[sS]et\w*|put)\([\"']\Z")
 _BRANCH = regex(r"(?:\? ?|\bcase )[\"']\Z")
@@ -41,10 +47,16 @@ _BRANCH = regex(r"(?:\? ?|\bcase )[\"']\Z")
 _SETTING_METHOD = regex(r"(?:\A|\.)(?:[sS]et|[wW]ith)\w+\Z|\.password\Z|\APASSWORD\Z")
 # The label is one choice of several: "password" | "radio".
 _AMONG_LITERALS = regex(r"[\"'`] *(?:\||or )")
-_TELLING_LINK = regex(r" (?:is|was)\b|\A: |是|为")
+_TELLING_LINK = regex(r" (?:is|was)\b|\A(?::| =) |是|为")
 
 # Values that are neither literals nor single words.
-_PHRASE = regex(r"[A-Za-z0-9]++(?: [A-Za-z0-9]++!?){2,23}+(?=[ \t]*(?:\r?$| #))")
+_PHRASE = regex(
+    r"(?:[A-Za-z0-9]++(?: [A-Za-z0-9]++!?){2,23}+|[a-z]{4,}+ [a-z]{3,}+"
+    r"|(?:[\xe4-\xe9][\x80-\xbf]{2}){1,12}+[\w!@#]*\d{3}[\w!@#]*+)"
+    r"(?=[ \t]*(?:\r?$| #|[\"\xe3\xef]))"
+)
+# In `PGPASSWORD=hunter2 psql shop`, the rest is a command.
+_BEFORE_COMMAND = regex(r"(?=\w{6})[A-Za-z]*\d")
 _SMALL_WORD = regex(r"(?i)\b(?:the|an?|of|in|on|or|and|it|this|that|you|by|as)\b")
 _ELEMENT_CONTENT = regex(
     r"((?<=CDATA\[)[^\"\n]{1,200}?(?=\]\]>)|(?:[^<>\"\n\\]|\\(?!n))*?[^\s<>\"\\])"
@@ -52,8 +64,10 @@ _ELEMENT_CONTENT = regex(
 )
 _ODBC_BRACES = regex(r"\{([^}\"\n]*[^\w}\"\n][^}\"\n]*)\}")
 
+_NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
+
 # What may follow a value.
-_ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|\"|\\[rn]|[\xe3\xef])")
+_ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|[\"'`]|\\[rn]|[\xe3\xef])")
 _ENDS_SENTENCE = regex(r"[.,]?(?:\r?$|[\"\xe3\xef]|\\[rn])|\. ")
 _ENDS_PARAMETER = regex(r"&|#[a-z/-]*(?![^\s\"'])")
 _SEPARATORS = {b"?": _ENDS_PARAMETER, b"&": _ENDS_PARAMETER, b";": regex(";")}
@@ -69,13 +83,15 @@ class Mention(NamedTuple):
 
     def secret(self) -> Value | None:
         if not (value := self._read(_REACH)):
-            return None
+            return self._passphrase()
         word = self.text[value.start : value.end]
+        if self.lead.endswith(b"://") and b"@" in word:
+            return None  # A user's name in a URL, whose own rule knows where the password ends.
         if value.quoted:
-            proof = self._proof_for_literal(value)
+            proof = self._proof_for_literal(word, value)
         elif word.count(b"=") + word.count(b":") > 6:
             return None  # A chain of labels, each of which is read in its turn.
-        elif phrase := self._passphrase(value):
+        elif phrase := self._passphrase():
             return phrase
         else:
             proof = self._proof_for_word(word, value)
@@ -96,24 +112,31 @@ class Mention(NamedTuple):
                 return value._replace(end=stop.start())
         return value
 
-    def _passphrase(self, value: Value) -> Value | None:
+    def _passphrase(self) -> Value | None:
         """In YAML, INI and properties files, a value runs to the end of its line."""
         if self.link.lastgroup != "assign" or self.label.proof != Proof.NONE:
             return None
-        phrase = _PHRASE.match(self.text, value.start, value.start + 2 * _REACH)
+        phrase = _PHRASE.match(self.text, self.link.end(), self.link.end() + 2 * _REACH)
         if not phrase or not self._is_entry() or _SMALL_WORD.search(phrase[0]):
             return None
-        if any(map(_is_long_variable, phrase[0].split())):
+        is_command = self.link[0] == b"=" and _BEFORE_COMMAND.match(phrase[0])
+        parts = phrase[0].split()
+        if is_command or any(map(_is_long_variable, parts)):
             return None
-        return Value(*phrase.span(), quoted=False) if is_secret(phrase[0]) else None
+        if len(parts) == 2 and self.link[0] != b"=":
+            return None  # More often a remark: "password: case sensitive".
+        return Value(*phrase.span(), quoted=False) if is_secret(phrase[0], self.label) else None
 
     def _label_here(self, word: bytes, value: Value) -> Label:
         """A vague label can be plain in its place: `PASS=…`, `VAULT_TOKEN=…`, `pass: "…"`."""
         name, label = self.name, self.label
         if label.proof == Proof.NONE or len(word) < 5 or word.lower().startswith(b"pass"):
             return label
+        if label.proof == Proof.NOT_AN_ID and _POSSESSIVE.search(self.lead):
+            return label._replace(proof=Proof.RANDOM)
         if self.link.lastgroup != "assign":
-            is_plain = name in (b"--pass", b"-pass", b"-pw")
+            is_flag = name in (b"--pass", b"-pass", b"-pw")
+            is_plain = is_flag or (name in (b"pass", b"pw") and self._follows_user())
         elif name.isupper() and self.link[0] == b"=":
             if name == b"KEY":
                 return label._replace(proof=Proof.RANDOM)
@@ -123,7 +146,7 @@ class Mention(NamedTuple):
             is_plain = name in (b"pass", b"pw") and (value.quoted or self._follows_user())
         return label._replace(proof=Proof.NONE) if is_plain else label
 
-    def _proof_for_literal(self, value: Value) -> Proof | None:
+    def _proof_for_literal(self, word: bytes, value: Value) -> Proof | None:
         """How much a quoted value must look like a secret here, or None if it cannot be one."""
         name, link, is_sure = self.name, self.link[0], self.label.proof == Proof.NONE
         doubt = Proof.UNUSUAL if is_sure else Proof.RANDOM
@@ -149,6 +172,9 @@ class Mention(NamedTuple):
             case "list":
                 return Proof.UNUSUAL
             case "space" | "prose" | "glued" if not self._is_option():
+                is_given = self._follows_user() or _TELLING_LINK.search(link)
+                if is_given and self.label.rule == "password" and not is_description(word):
+                    return Proof.NONE
                 if self.label.rule == "password" and is_sure and not is_backquoted:
                     return Proof.NONE
                 return Proof.UNUSUAL if self.link.lastgroup == "prose" else doubt
@@ -164,11 +190,14 @@ class Mention(NamedTuple):
     def _proof_for_word(self, word: bytes, value: Value) -> Proof | None:
         """The same for a bare word, which may well be code, or the next word of a sentence."""
         follower = self.text[value.end : value.end + 1]
-        in_call = follower in (b",", b")") and self.lead[-1:] not in _SEPARATORS
+        in_options = self.lead.endswith(b",") and b"(" not in self.lead and b" -o " in self.lead
+        in_call = follower in (b",", b")") and self.lead[-1:] not in _SEPARATORS and not in_options
         is_setting = self.link[0] in (b"=", b":-") and not in_call
-        if word.startswith((b"=", b":", b"--", b"//")) or self._is_homonym():
+        if word.startswith((b"=", b":", b"--", b"//", b"AWS4-")) or self._is_homonym():
             return None
-        if is_code(word, is_setting=is_setting, in_call=in_call):
+        # An argument of a command is no expression either.
+        is_argument = self.link.lastgroup == "space" and self._is_option()
+        if is_code(word, is_setting=is_setting or is_argument, in_call=in_call):
             return None
         match self.link.lastgroup:
             case "block":
@@ -178,13 +207,13 @@ class Mention(NamedTuple):
             case "wrapped":
                 is_alone = _ENDS_LINE.match(self.text, value.end) and follower != b":"
                 return Proof.UNUSUAL if is_alone and b"=" not in word[:-2] else None
-            case "space" if self._is_option():
+            case "space" if is_argument:
                 return Proof.UNUSUAL if is_variable(word) or word.isupper() else Proof.NONE
             case _ if self._is_told(word, value):
                 return Proof.NONE
             case "assign":
                 return self._proof_when_assigned(word, value, is_setting=is_setting)
-        return self._proof_in_prose(word)
+        return self._proof_in_prose(word, value)
 
     def _proof_when_assigned(self, word: bytes, value: Value, *, is_setting: bool) -> Proof | None:
         name = self.name
@@ -202,12 +231,15 @@ class Mention(NamedTuple):
         is_entry = _ENDS_LINE.match(self.text, value.end) and self._is_entry()
         return Proof.NONE if is_entry or self._follows_user() else Proof.UNUSUAL
 
-    def _proof_in_prose(self, word: bytes) -> Proof | None:
+    def _proof_in_prose(self, word: bytes, value: Value) -> Proof | None:
         label, link = self.label, self.link[0]
         is_word = word.rstrip(b"!?*").replace(b"-", b"").isalpha() and is_wordy(word)
         is_name = b"=" in word[:-2] or (b"_" in word and is_variable(word))
         is_pipe = b"|" in link and not self.lead.rstrip(b" *`").endswith(b"|")
-        if is_word or is_name or is_pipe:
+        is_last = _ENDS_LINE.match(self.text, value.end) and label.rule == "password"
+        if is_last and len(word) > 4 and not is_description(word) and self._follows_user():
+            return Proof.NONE
+        if (is_word and not is_joined_passphrase(word)) or is_name or is_pipe:
             return None
         if self.link.lastgroup == "prose" and label.words != (b"pass",):
             return Proof.UNUSUAL
@@ -218,7 +250,9 @@ class Mention(NamedTuple):
         return Proof.RANDOM
 
     def _is_homonym(self) -> bool:
-        """Whether the label is a test runner's verdict, or the file `/etc/passwd`."""
+        """Whether the label is a test runner's verdict, a command, or the file `/etc/passwd`."""
+        if self.name == b"sshpass":
+            return self.link.lastgroup == "space"
         if self.name == b"PASS":
             return self.link[0] != b"="
         return self.name == b"passwd" and self.lead.endswith(b"/")
@@ -227,30 +261,36 @@ class Mention(NamedTuple):
         """Whether a sentence ends by giving a plain word: "the wifi password is sunshine"."""
         return bool(
             self.label.rule == "password"
-            and len(word) >= 5
+            and len(word) >= 4
             and _TELLING_LINK.search(self.link[0])
             and _ENDS_SENTENCE.match(self.text, value.end)
-            and (not self.link[0].startswith(b":") or _OWNER.match(self.lead))
-            and not is_description(word)
+            and (not self.link[0].startswith((b":", b" =")) or _OWNER.match(self.lead))
+            and (_NUMBERED.match(word) or (len(word) >= 5 and not is_description(word)))
         )
 
     def _is_entry(self) -> bool:
         """Whether the label starts a line of config. Code that assigns with `=` is indented."""
         if not self.name.isascii():
             return True
-        margin = _STARTS_LINE.match(self.lead)
+        opening = _OPENS_FILE.match(self.lead)
+        margin = _STARTS_LINE.match(self.lead, opening.end() if opening else 0)
         return margin is not None and (b"=" not in self.link[0] or len(margin[1]) < 2)
 
     def _is_option(self) -> bool:
         """Whether a space ties the label to a value, as it does for a flag or in `.netrc`."""
-        if self.name.startswith(b"-") or self.name in DIRECTIVES:
+        # One dash at the start of a line is a diff's mark.
+        margin = _STARTS_LINE.match(self.lead)
+        if self.name.startswith(b"--" if margin and not margin[1] else b"-"):
+            return True
+        if self.name in DIRECTIVES:
             return True
         start = self.link.start() - len(self.name)
         return _SETTER.search(self.text, max(start - 80, 0), start) is not None
 
     def _follows_user(self) -> bool:
         """Whether a user's name stands just before, and not a variable that holds one."""
-        user = _USER.search(self.lead)
+        start = self.link.start() - len(self.name)
+        user = _USER.search(self.text, max(start - 80, 0), start)
         return user is not None and not _is_long_variable(user[1])
 
 

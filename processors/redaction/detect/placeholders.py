@@ -23,6 +23,7 @@ _REFERENCE = regex(
     | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @[\w.]+@ | __\w+__ | !\w+!
         | [:@][a-z][A-Za-z_]* | [$#]?\{[\w.]* | \$\( ) \Z
     | (?: env|file|vault|op|ssm|sm|secretref|ref\+\w+|keyring|classpath|arn ):\S | ENC[(\[]
+    | @Microsoft\.KeyVault
     | (?: process\.env | os\.environ | import\.meta\.env ) \b
     """
 )
@@ -68,6 +69,8 @@ def is_placeholder(value: bytes) -> bool:
         b"here",
         b"placeholder",
     )
+    if parts[-1].isdigit() and _STOCK_WORDS.isdisjoint(parts[1:]):
+        return False
     return asks and len(parts) > 1 and all(part.isalpha() or len(part) < 4 for part in parts)
 
 

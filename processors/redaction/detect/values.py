@@ -2,6 +2,7 @@
 
 from seamgate.processors.redaction.detect.finding import regex
 from seamgate.processors.redaction.detect.labels import Label, Proof
+from seamgate.processors.redaction.detect.literals import is_variable
 from seamgate.processors.redaction.detect.placeholders import is_placeholder
 from seamgate.processors.redaction.detect.shapes import (
     SAMPLE,
@@ -21,7 +22,7 @@ _SCHEME = regex(rf"\A{SCHEMES} +")
 # How every value that needs proof begins. Cues use it to pass over most code and prose.
 NOT_A_WORD = (
     r"(?:[^\s(\[\\]{4,}?[0-9!@#$%^&*+?~]|[^\s(\[\\]{0,3}[0-9!@#$%^&*+?~][^\s,\\]{4}"
-    r"|[^\s(\[\\]*?[A-Za-z]{12})"
+    r"|[^\s(\[\\]*?[A-Za-z][A-Za-z-]{11})"
 )
 _NOT_A_WORD = regex(NOT_A_WORD)
 _ODDITY = regex(r"\d|[A-Za-z](?:[!@#$%^&*+~]|\?.)|[!@#$%^&*~][A-Za-z]")
@@ -52,16 +53,30 @@ _LOCATION = regex(
     r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@*/\\ -]*\Z|\w+://[^@]*\Z|[a-z]+(?:\.[a-z_]+){2,}\.[A-Z]\w+\Z"
     r"|[\w./*-]+\.(?:pem|key|crt|json|ya?ml|txt|env|p12|pfx|jks|html?|py|[jt]sx?|go|php|md)\Z"
 )
-_PROSE_WORDS = frozenset(
-    b"is are was be been not no if your must should will can cannot please enter invalid incorrect "
-    b"wrong required missing new password passwords passphrase token key user string optional use "
-    b"used when see set to for from with".split()
+# A message about a password names it, or says what is wanted of it. A passphrase seldom does.
+_MESSAGE_WORDS = frozenset(
+    b"your must should cannot please enter invalid incorrect wrong required missing new password "
+    b"passwords passphrase token key user string optional use used see set characters".split()
 )
-# Four long words and no full stop are a passphrase, even with a capital first.
+_GRAMMAR_WORDS = frozenset(b"is are was be been not no if will can when to for from with".split())
+_SERVICES = frozenset(b"db pgpassword mysql postgres redis smtp ldap wifi root keystore".split())
+_CJK_MESSAGE = regex(
+    "(?<!我的)(?:密码|密碼)|口令|钥|鑰|令牌|凭|请|請|输入|輸入|你的|您|必|不能|错误|至少|长度|为空|"
+    "填|设置|确认|登录|用户|配置|可选|默认|隐藏|脱敏|。|，"
+)
+_IDEOGRAPH = regex(r"[\xe4-\xe9][\x80-\xbf]{2}")
+# Four long words and no full stop are a passphrase, even with a capital first. So is "I love you".
 _SENTENCE = regex(
-    r"(?![A-Za-z]+(?: [a-z]{4,}){3,}\Z)[A-Z][a-z\x80-\xff]*(?:,? [a-z\x80-\xff']+)+[.:?]*\Z"
+    r"(?![A-Za-z]+(?: [a-z]{4,}){3,}\Z|I |My )"
+    r"[A-Z][a-z\x80-\xff]*(?:,? [a-z\x80-\xff']+)+[.:?]*\Z"
 )
 _FOREIGN_PROSE = regex(r"[\xe3-\xed][\x80-\xbf]{2}|\A[^\x00-\x7f]{4}")
+_JOINED_WORDS = regex(r"[A-Za-z]{3,}(?:-[A-Za-z]{4,}){2,}\Z")
+
+
+def is_joined_passphrase(value: bytes) -> bool:
+    """Whether a value is like `correct-horse-battery`, and no name of something."""
+    return _JOINED_WORDS.match(value) is not None and not is_variable(value.replace(b"-", b"_"))
 
 
 def without_scheme(value: bytes) -> bytes:
@@ -79,7 +94,7 @@ def is_secret(value: bytes, label: Label = PASSWORD, proof: Proof = Proof.NONE) 
         or _TERM.match(value)
         or _REGEX.search(value)
         or _is_location(value)
-        or _is_prose(value)
+        or _is_prose(value, label)
         or _repeats_label(value, label)
     )
 
@@ -94,6 +109,8 @@ def _has_proof(value: bytes, label: Label, proof: Proof) -> bool:
         return is_password and proof == Proof.UNUSUAL
     if proof == Proof.UNUSUAL and (oddities := len(_ODDITY.findall(value))):
         return is_password or oddities > 1 or is_hex(value) or not is_wordy(value)
+    if is_password and proof == Proof.UNUSUAL and is_joined_passphrase(value):
+        return True
     if len(value) < 16 and proof > Proof.UNUSUAL:
         return False
     is_id = proof == Proof.NOT_AN_ID and _ID.match(value)
@@ -106,15 +123,22 @@ def _is_location(value: bytes) -> bool:
     return _LOCATION.match(value) is not None and not (is_base64 and is_random(value))
 
 
-def _is_prose(value: bytes) -> bool:
+def _is_prose(value: bytes, label: Label) -> bool:
     if _FOREIGN_PROSE.search(value):
-        return len(_ODDITY.findall(value)) < 3
+        is_saying = 4 <= len(_IDEOGRAPH.findall(value)) <= 12 and not _CJK_MESSAGE.search(value)
+        return len(_ODDITY.findall(value)) < 3 and not is_saying
     if b" " not in value:
+        return False
+    spaced = [word.strip(b".,:;!?()'\"") for word in value.lower().split()]
+    telling = sum(word in _MESSAGE_WORDS for word in spaced)
+    # No form shows a message under a name such as DB_PASSWORD, or in a command's arguments.
+    if not telling and (label is PASSWORD or not _SERVICES.isdisjoint(label.words)):
         return False
     if _SENTENCE.match(value):
         return True
-    spaced = [word.strip(b".,:;!?()'\"") for word in value.lower().split()]
-    common = sum(word in _PROSE_WORDS for word in spaced)
+    common = telling + sum(word in _GRAMMAR_WORDS for word in spaced)
+    if not telling:
+        return common > 1 + (_ODDITY.search(value) is not None) or value.endswith((b".", b":"))
     return common > any(_ODDITY.search(word) and len(word) > 3 for word in spaced)
 
 

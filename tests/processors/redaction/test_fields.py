@@ -97,6 +97,23 @@ def test_a_secret_key_gives_its_value_away_and_types_survive(default, event):
     }
 
 
+def test_a_header_under_its_own_key_keeps_its_scheme(default, event):
+    body = {"authorization": f"Bearer {secrets.chars(32)}"}
+    assert redact(default, event(body)).body == {"authorization": "Bearer [REDACTED:auth-header]"}
+
+
+def test_a_card_number_stored_as_a_number_is_known_by_its_key(default):
+    card = int(secrets.card_number())
+    body = {"cardNumber": card, "card": card + 1, "durationNs": card}
+    assert redact(default, log(body)).body == body | {"cardNumber": 0}
+
+
+def test_a_command_in_a_list_is_read_as_one_line(default, event):
+    body = {"argv": ["mysql", "-u", "root", "-pswordfish", "--token", secrets.chars(32), "shop"]}
+    redacted = ["-p[REDACTED:password]", "--token", "[REDACTED:secret]", "shop"]
+    assert redact(default, event(body)).body == {"argv": ["mysql", "-u", "root", *redacted]}
+
+
 def test_json_in_a_string_stays_json(default):
     nested = json.dumps({"password": 48151623})
     arguments = json.dumps({"cards": [int(secrets.card_number())], "inner": nested, "n": 1})

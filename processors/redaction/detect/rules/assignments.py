@@ -55,8 +55,8 @@ def _on_line(text: bytes, start: int, end: int) -> Iterator[Finding]:
     covered = start
     for stem in _STEM.finditer(text[start:end].lower()):
         first, last = start + stem.start(), start + stem.end()
-        link = LINK.match(text, last, last + 400)
-        if first < covered or not link or (link.lastgroup == "glued" and not _CJK.match(stem[0])):
+        link = first >= covered and LINK.match(text, last, last + 400)
+        if not link or (link.lastgroup == "glued" and not _CJK.match(stem[0])):
             continue
         if _PLAINLY_NO_SECRET.match(text, link.end()):
             continue
@@ -102,14 +102,14 @@ MATCHERS = (
             rf"{_STRONG}{any_link('assign')}(?:[^\s*]|\*+(?:[^\s*\"\\]|\"\w))",
             rf"{_STRONG}{any_link(*QUOTED_LINKS, 'prose', 'space')}{OPENING}",
             rf"{_STRONG}{any_link('prose', 'space')}{NOT_A_WORD}",
-            rf"(?:{CJK_STEMS})(?:{OPENING}|{NOT_A_WORD})",
+            rf"(?:{CJK_STEMS})(?:{OPENING}|{NOT_A_WORD}|[^\n]{{0,60}}[A-Za-z]{{3}})",
             rf"{_WEAK}{any_link('assign', 'prose', 'space')}{_PROVEN}",
             rf"{_WEAK}{any_link(*QUOTED_LINKS)}{OPENING}{NOT_A_WORD}",
-            rf"{_STRONG}{any_link('prose')}[A-Za-z]{{5,}}(?:[.,\"\r\n\xe3\xef]|\\)",
+            rf"{_STRONG}{any_link('prose')}\w{{4,}}(?:[.,\"\r\n\xe3\xef]|\\)",
             r"_TOKEN=\S",
             rf"(?i)\W-[\w.-]*{_SPACED}",
             rf"(?i)\W(?:{SETTERS})\s+[\w.-]*{_SPACED}",
-            rf"(?i)login \S+\s+(?:\d+[:\t]\s*|\+\s*)?[\w.-]*{_SPACED}",
+            rf"(?i)(?:login|user(?:name)?)[:=]? ?\S+\s+(?:\d+[:\t]\s*|\+\s*|and |/ )?\S*{_SPACED}",
             f"(?:{b'|'.join(DIRECTIVES).decode()}){any_link('space')}",
         ),
         _on_line,
@@ -118,7 +118,8 @@ MATCHERS = (
         (
             rf"{_STRONG}{any_link('field', 'element', 'block', 'list')}\S",
             rf"{_STRONG}{any_link('wrapped')}(?:{OPENING}|{NOT_A_WORD})",
-            rf"{_WEAK}{any_link('field', 'element', 'block', 'list', 'wrapped')}{_PROVEN}",
+            rf"{_WEAK}{any_link('field')}{_PROVEN}",
+            rf"{_WEAK}{any_link('element', 'block', 'list', 'wrapped')}{_PROVEN}",
         ),
         _on_lines_up_to,
     ),

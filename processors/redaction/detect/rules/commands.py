@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
-from seamgate.processors.redaction.detect.literals import read_value
+from seamgate.processors.redaction.detect.labels import Proof
+from seamgate.processors.redaction.detect.lines import before
+from seamgate.processors.redaction.detect.literals import Value, read_value
 from seamgate.processors.redaction.detect.values import is_secret
 
 _WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'|;&-][^\s"'|;&]*+)"""
@@ -28,11 +30,17 @@ _TOOLS = {
     r"mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar": rf"""{_GAP}-{_NOT_A_WORD}p(?!["'],)|"""
     + _after("password", 0),
     r"sshpass|mongo\w*|(?:docker|podman|az|oc|cf|buildah|skopeo|nerdctl|oras|registry) login"
-    r"|cqlsh|twine|rabbitmqadmin|influx|cypher-shell|clickhouse-client|useradd": _flag("p"),
+    r"|cqlsh|twine|rabbitmqadmin|influx|cypher-shell|clickhouse-client|useradd"
+    r"|beeline|(?:unlock|create)-keychain": _flag("p"),
     r"(?:redis|valkey|keydb)-(?:cli|benchmark)": f"{_flag('a')}|{_after('(?i:auth)', 0)}",
     r"sqlcmd|bcp|osql|mosquitto_[ps]ub|ipmitool|(?:un)?zip": _flag("P"),
     r"ldap(?:search|add|modify|delete|whoami|passwd)|add-(?:generic|internet)-password": _flag("w"),
     "xfreerdp|wfreerdp": r" /p:",
+    "signtool": r" /p +",
+    "snmp-server community": r"\A +",
+    "sp_addlogin": rf"\A +{_WORD}, ?",
+    r"put-parameter --name \S*(?:pass|secret|token|key)\S*": _flag("-value"),
+    "keyvault secret set": _flag("-value"),
     "nuget push": _flag("k"),
     "snmp(?:walk|get|set|bulkwalk)": _flag("c|A|X"),
     "ssh-keygen": _flag("N|P"),
@@ -54,10 +62,13 @@ _TOOLS = {
     "gh secret set": _flag("b|-body"),
     "ConvertTo-SecureString": r"\A(?: +-(?:String|AsPlainText|Force))* +",
     "nmcli": _after(r"password|[\w-]+\.psk", 0),
+    r"rclone config \w+ \S+ \w+": _after("pass", 0),
     "wpa_passphrase": rf"\A +{_WORD} +",
 }
 _TOOL = regex(
-    rf"(?<![\w-])(?:{'|'.join(f'({tool})' for tool in _TOOLS)})(?:\.exe)?(?= |[\"'], ?[\"'])"
+    # A lone dash before a tool is a diff's mark.
+    rf"(?<!\w)(?<![\w-]-)(?:{'|'.join(f'({tool})' for tool in _TOOLS)})"
+    r"(?:\.exe)?(?= |[\"'], ?[\"'])"
 )
 _BEFORE_PASSWORD = [regex(pattern) for pattern in _TOOLS.values()]
 # A command ends with its line or at the next one, and sshpass's own arguments end at ssh.
@@ -65,7 +76,17 @@ _ARGUMENTS = regex(
     r"(?:[^\n\\|;& ]++|\\\r?\n|\\(?!n)|[|;&](?![ |&])| (?!ssh |scp |sftp |rsync ))*+"
 )
 _PORT = regex(r"(?:[\d.]+:){1,2}\d+\Z|27017\Z")
+_OPENED = regex(r"""["'][^\s"',]*[:%]\Z""")
 _REACH = 1000
+
+
+def _argument(text: bytes, flag: int, at: int) -> Value | None:
+    """The value at `at`, which in `-u 'bob:a b c'` is the rest of a literal."""
+    if opened := _OPENED.search(text, flag, at):
+        whole = read_value(text, opened.start(), at + _REACH)
+        if whole and whole.quoted and whole.end > at:
+            return whole._replace(start=at)
+    return read_value(text, at, at + _REACH)
 
 
 def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
@@ -79,7 +100,7 @@ def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
         read_to[tool.lastindex] = tool.end() + min(length, _REACH // 2)
         for flag in _BEFORE_PASSWORD[(tool.lastindex or 0) - 1].finditer(window, 0, length):
             at = tool.end() + flag.end()
-            if not (value := read_value(text, at, at + _REACH)):
+            if not (value := _argument(text, at - len(flag[0]), at)):
                 continue
             password = text[value.start : value.end]
             if tool[0].startswith((b"sqlplus", b"expdp", b"impdp", b"rman")):
@@ -89,6 +110,26 @@ def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
                 yield Finding(value.start, value.start + len(password), "password")
 
 
+# With most tools, a password follows a user's name. To a few, `-p` is a switch or a port.
+_USER_THEN_PASSWORD = (
+    r"""[ "'](?:-[uU]|--user(?:name)?)(?:[ =]|["'], ?["'])[^\s\\"']+"""
+    r"""(?: -[pPw] |["'], ?["']-[pPw]["'], ?)"""
+)
+
+
+def _after_user(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    for flags in _FLAGS.finditer(text, start, end):
+        value = read_value(text, flags.end(), flags.end() + _REACH)
+        if not value or _TAKES_NO_VALUE.search(before(text, flags.start(), 200)):
+            continue
+        password = text[value.start : value.end]
+        if not _PORT_OR_PATH.search(password) and is_secret(password, proof=Proof.UNUSUAL):
+            yield Finding(value.start, value.end, "password")
+
+
+_FLAGS = regex(_USER_THEN_PASSWORD)
+_TAKES_NO_VALUE = regex(r"mysql|mariadb|rsync|\b(?:git|diff|cp|tar|ps|docker run) ")
+_PORT_OR_PATH = regex(r"\A[\d.:,-]+\Z|[/:=]")
 _ALTERNATIVE = re.compile(r"(?:\([^)]*\)|[^|])+")
 # Commands that take a password on their standard input.
 _READER = (
@@ -96,11 +137,21 @@ _READER = (
     r"|[^|\n]{0,120}--(?:password-stdin|stdin|with-token))"
 )
 _ECHO = r"(?:echo|printf)(?: -\w+| ['\"]%s(?:\\n)?['\"])? +"
+_TWICE = regex(
+    r"""(?:echo -n?e|printf) ["']([^\s"'\\]{3,200}+)\\n([^\s"'\\]{3,200}+)(?:\\n)?["']"""
+    r" ?\| ?(?:sudo )?(?:smb)?passwd"
+)
+
+
+def _typed_twice(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    for match in _TWICE.finditer(text, start, end):
+        yield from (Finding(*match.span(n), "password") for n in (1, 2) if is_secret(match[n]))
+
 
 MATCHERS = (
     Matcher(
         tuple(
-            rf"[^\w-](?:{tool})(?:\.exe)?(?: |[\"'], ?[\"'])"
+            rf"\W(?:{tool})(?:\.exe)?(?: |[\"'], ?[\"'])"
             for tools in _TOOLS
             for tool in _ALTERNATIVE.findall(tools)
         ),
@@ -115,4 +166,6 @@ MATCHERS = (
         rf" ?\| ?{_READER})",
         lambda match: is_secret(match[match.lastindex or 0]),
     ),
+    Matcher((_USER_THEN_PASSWORD,), _after_user, "password"),
+    Matcher((r"\\n[^\n]*\| ?(?:sudo )?(?:smb)?passwd",), _typed_twice, "password", whole=True),
 )

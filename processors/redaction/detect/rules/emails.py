@@ -9,7 +9,7 @@ from seamgate.processors.redaction.detect.shapes import LETTER
 _DOMAIN = regex(rf"@(?:(?:{LETTER}|-){{1,63}}+\.){{1,8}}([A-Za-z]{{2,24}}+)(?![\w(]|-\w)")
 _LOCAL_PART = regex(
     # An escape or a colour code before an address is not part of it.
-    rf"(?:\\(?:[nrtbf]|u\w{{4}})|%[0-9A-F]{{2}}|%[sdv]|\[[\d;]*m)*+"
+    rf"(?:\\(?:[nrtbf]|u\w{{4}})|%[0-9A-F]{{2}}|%[sdv]|\[[\d;]*m|[._+'-])*+"
     rf"(?<!%)({LETTER}(?:{LETTER}|[._+-]|%(?![0-9A-F]{{2}})|'(?=[a-z]))*+)\Z"
 )
 _TOP_LEVEL = frozenset(

@@ -8,19 +8,21 @@ from seamgate.processors.redaction.detect.literals import is_code, is_variable
 from seamgate.processors.redaction.detect.shapes import is_jumbled
 from seamgate.processors.redaction.detect.values import is_secret
 
-_TOPIC = "(?i:password|passwd|passphrase|bcrypt\\.|密码)"
+_TOPIC = "(?i:password|passwd|passphrase|bcrypt\\.|密码|口令|creds|credentials:)"
 _REACH = 80
 
 _MENTION = regex(rf"{_TOPIC}(?:(?<=\.)|(?![A-Za-z_]|=\w))")
 _CHARACTER = r"[^\x00-\x20\x7f-\xff\"'`\\]"
 _CANDIDATE = regex(
     rf"([\"'`])({_CHARACTER}{{6,64}}+)(?=\1(?! ?[:=]))"
-    r"|[\s(\x80-\xbf](?<!for )(?<!user )([A-Za-z0-9][\w!#$%^&*@.+?~-]{7,63}+)(?![^\s,;:)\xe3-\xef])"
+    r"|[\s(\x80-\xbf](?<!for )(?<!user )([A-Za-z0-9!][\w!#$%^&*@.+?~-]{6,63}+)"
+    r"(?![^\s,;:)\xe3-\xef])"
 )
 # Letters and digits with a symbol among them, or a word with a year or the like at its end.
 _CHOSEN = regex(
     r"(?=.*\d)(?=.*[A-Za-z].*[A-Za-z])\w[\w.-]*(?:[!#$%^&*]|@(?![\d.]*\.\d|[\w-]+\.[a-z]))[^/:]*\Z"
-    r"|[a-z]*(?:[A-Z][a-z]{2,}[_.]?){1,3}\d{3,}\Z|[a-z]{4,}(?:123\d*|19\d\d|20\d\d)\Z"
+    r"|![A-Za-z]{3,}\d{2,}\Z|[a-z]*(?:[A-Z][a-z]{2,}[_.]?){1,3}\d{3,}\Z"
+    r"|[a-z]{4,}(?:123\d*|19\d\d|20\d\d)\Z"
 )
 _CHOSEN_LITERAL = regex(r"[A-Za-z]{4,}+(?:[_.-][A-Za-z]{3,}+)*+[_.-]?\d+[a-z]?\Z")
 _NO_PASSWORD = regex(r"(?i)password|&(?:#|quot|amp|[lg]t)")
@@ -53,6 +55,10 @@ def _is_chosen(value: bytes, *, loosely: bool) -> bool:
         is_literal = _CHOSEN_LITERAL.match(value) and not is_variable(value)
         if not (loosely and (is_literal or (value.isalnum() and is_jumbled(value)))):
             return False
+    return _is_unusual(value)
+
+
+def _is_unusual(value: bytes) -> bool:
     is_other = _NO_PASSWORD.search(value) or is_code(value, is_setting=False, in_call=False)
     return not is_other and is_secret(value, proof=Proof.UNUSUAL)
 
@@ -62,6 +68,9 @@ _ACCOUNT = (
     r"(?:账号|帐号|账户|用户名)(?:/|和)?密码(?:是|为)?(?:：|:)? ?)"
     r"`?[A-Za-z][\w.@-]*`?(?: / |[/:])`?"
 )
+# Phrases that leave no doubt which word is the password.
+_AS_PASSWORD = r"(?: (?:as|is|for) (?:the|my|a|your|its) (?:\w+ )?password| ?(?:作为|就是)密码)"
+_IN_BRACKETS = r"(?:[pP]assword|密码) ?(?:\(|（)"
 # What each value that `_is_chosen` takes has in it.
 _HINT = (
     r"(?:[a-z][_.]?\d{3}|[!#$%^&*@]\S*\d|\d\S*[!#$%^&*@]|[A-Za-z][_.-]?\d+[a-z]?\.*[\"'`]"
@@ -77,6 +86,13 @@ MATCHERS = (
         ),
         _nearby,
         "password",
+    ),
+    by_pattern(
+        "password",
+        rf"{_AS_PASSWORD}|{_IN_BRACKETS}{_CHARACTER}*\d",
+        rf"(?<![^\s\"'`\x80-\xbf])({_CHARACTER}{{6,64}}+)[\"'`]?{_AS_PASSWORD}(?! ?[a-z]{{4}})"
+        rf"|(?<![\w.]){_IN_BRACKETS}(?<!d\()([A-Za-z][A-Za-z!@#]{{3,30}}+\d[\d!]*+)(?:\)|）)",
+        lambda match: _is_unusual(match[match.lastindex or 0]),
     ),
     by_pattern(
         "password",

@@ -2,9 +2,10 @@
 
 import ipaddress
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 
-from seamgate.processors.redaction.detect.finding import Matcher, by_pattern, regex
+from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.lines import before
 
 _ISSUED = regex(
@@ -12,7 +13,17 @@ _ISSUED = regex(
     r"|3[47]\d{13}|3(?:0[0-5]|[689]\d)\d{11}|(?:6011|64[4-9]\d|65\d\d|35(?:2[89]|[3-8]\d))\d{12}"
     r"|62\d{14}(?:\d{3})?)\Z"
 )
+_CARDS = (
+    regex(
+        r"(?<!\w)(?<!\d[.-])(?<![0-9a-f]{4}-)"
+        r"(?=([2-6]\d{3}(?:\d{9,15}|(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5}))"
+        r"(?!\w|[.-]\d|(?: [0-9A-F]{4}){2} ))"
+    ),
+    # Apart, since three more digits may also be the security code of a card of sixteen.
+    regex(r"(?<![\w-])([46]\d{3}(?:[ -]\d{4}){3}[ -]\d{3})(?![\w-])"),
+)
 _ABOUT_CARD = regex(r"(?i)card|visa|\bpan\b|\bcc|卡")
+_CARD_KEY = regex(r"(?i)(?:card|\bpan|\bcc|卡号)[ _.-]?(?:number|num|no)?\Z")
 _AMONG_GROUPS = regex(r"\b[0-9A-F]{4} \Z")
 _OTHER_NUMBER = regex(
     r"(?i)(?:id|seq|time|stamp|ts|[mnu]s|at|size|bytes|count|seed|offset|hash)"
@@ -20,10 +31,22 @@ _OTHER_NUMBER = regex(
 )
 
 
+def names_card(key: bytes) -> bool:
+    return _CARD_KEY.search(key) is not None
+
+
+def is_card_number(digits: bytes) -> bool:
+    return _ISSUED.match(digits) is not None and _has_check_digit(digits)
+
+
+def _has_check_digit(digits: bytes) -> bool:
+    total = sum(sum(divmod((d - 48) * (1 + i % 2), 10)) for i, d in enumerate(reversed(digits)))
+    return total % 10 == 0
+
+
 def _is_card(match: re.Match[bytes]) -> bool:
     digits = match[1].translate(None, b" -")
-    total = sum(sum(divmod((d - 48) * (1 + i % 2), 10)) for i, d in enumerate(reversed(digits)))
-    if total % 10:
+    if not _has_check_digit(digits):
         return False
     lead = before(match.string, match.start(), 32)
     if _AMONG_GROUPS.search(lead) and not match[1].isdigit():
@@ -60,7 +83,7 @@ _IBAN = "|".join(
 
 
 def _is_iban(match: re.Match[bytes]) -> bool:
-    iban = match[0].translate(None, b" -").decode()
+    iban = match[match.lastindex or 0].translate(None, b" -").decode()
     return int("".join(str(int(char, 36)) for char in iban[4:] + iban[:4])) % 97 == 1
 
 
@@ -83,27 +106,26 @@ def _number(rule: str, pattern: str, accept: Callable[[re.Match[bytes]], bool] =
     return by_pattern(rule, pattern, rf"(?<![\w.+-])(?:{pattern})(?!\w|[.-]\d)", accept)
 
 
+def _cards(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    for match in chain.from_iterable(card.finditer(text, start, end) for card in _CARDS):
+        if _is_card(match):
+            yield Finding(*match.span(1), "card-number")
+
+
+# A cue with no literal in it is tried at every byte, so there are few of them here.
 MATCHERS = (
-    by_pattern(
+    Matcher(
+        (r"[2-6]\d{3}(?:\d{9,15}\W|[ -]\d{4}[ -]\d{4}[ -]\d|[ -]\d{6}[ -]\d{4})",),
+        _cards,
         "card-number",
-        r"[2-6]\d{3}(?:\d{9,15}\W|[ -]\d{4}[ -]\d{4}[ -]\d|[ -]\d{6}[ -]\d{4})",
-        r"(?<!\w)(?<!\d[.-])(?<![0-9a-f]{4}-)"
-        r"(?=([2-6]\d{3}(?:\d{9,15}|(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5}))"
-        r"(?!\w|[.-]\d|(?: [0-9A-F]{4}){2} ))",
-        _is_card,
-    ),
-    by_pattern(
-        "card-number",
-        r"[46]\d{3}(?:[ -]\d{4}){3}[ -]\d{3}",
-        r"(?<![\w-])([46]\d{3}(?:[ -]\d{4}){3}[ -]\d{3})(?![\w-])",
-        _is_card,
     ),
     by_pattern(
         "iban",
-        r"[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]){11}",
-        rf"(?<![A-Za-z0-9])(?=[A-Z]{{2}}\d\d)(?:{_IBAN})(?![A-Za-z0-9])",
+        r"[A-Z]{2}\d\d[A-Z0-9 -]{11}",
+        rf"(?:(?<![A-Za-z0-9])|(?<=IBAN))(?=[A-Z]{{2}}\d\d)(?:{_IBAN})(?![A-Za-z0-9])",
         _is_iban,
     ),
+    by_pattern("iban", r"(?i)iban\W{1,4}[a-z]{2}\d\d", rf"(?i)iban\W{{1,4}}({_IBAN})\b", _is_iban),
     by_pattern(
         "ip-address",
         r"\d\.\d{1,3}\.\d{1,3}\.\d|[^\w][0-9a-fA-F]{4}:[0-9a-fA-F]{0,4}:",

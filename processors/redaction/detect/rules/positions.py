@@ -16,6 +16,12 @@ _SIGN_IN = (
 )
 _CONNECT = r"(?:getConnection|new PDO|new Sequelize|mysqli?(?:_connect)?|PlainAuth)\("
 _SIGNS = r"(?:jwt|JWT)\.(?:sign|verify|encode|decode)\("
+# A browser test types it into a field, and a format string takes it as its argument.
+_TYPED = (
+    r"(?:(?i:password)[\w\]\"']{1,12}\)\.(?:type|fill|send_?[kK]eys|setValue)\("
+    r"|\.(?:fill|type)\([\"'][^\s,]{0,60}(?i:password)[\w\]\"']{1,12}, ?)"
+)
+_PRINTED = r"(?i:password)=%s(?:\\n)?[\"'] "
 _SALT = r"define\( ?'[A-Z_]+_(?:KEY|SALT)', *"
 _SEED = "(?:(?i:mnemonic|(?:seed|recovery)[ _]?phrase)|助记词(?:：)?)"
 _PIN = r"(?:_PIN|\bPIN|\bpin_?[cC]ode|\bpin)[\"']?(?: ?[:=] ?| is )[\"']?(\d{4,8})"
@@ -58,9 +64,9 @@ MATCHERS = (
         "password",
         r":(?:\d{4,5}|\*):[\w*-]+:[\w*.@-]+:[^\s]{3}",
         # .pgpass
-        r"(?<![\w.*-])(?:[A-Za-z*][\w.-]{0,200}+|\d+\.\d+\.\d+\.\d+):(?:\d{4,5}|\*):"
+        r"(?<![\w.*])(?<![\w.*-]-)(?:[A-Za-z*][\w.-]{0,200}+|\d+\.\d+\.\d+\.\d+):(?:\d{4,5}|\*):"
         r"(?:[A-Za-z][\w-]*+|\*):(?![0-9a-f]{1,4}:)[A-Za-z*][\w.@-]*+:"
-        r"((?:[^\s\"'\\]|\\:){3,200}+)(?=\r?$|[\"']|\\n| >)",
+        r"((?:[^\s\"'`\\\xe3\xef]|\\:){3,200}+)(?=\r?$|[\"'`\xe3\xef]|\\n| >)",
         _is_password,
     ),
     by_pattern(
@@ -77,6 +83,15 @@ MATCHERS = (
         _SEED,
         rf"{_SEED}[\w\"'` ]{{0,12}}?[:=]? ?[\"'`]?((?:[a-z]{{3,8}}+ ){{11,23}}[a-z]{{3,8}}+)\b",
         _is_password,
+    ),
+    by_pattern("password", f"{_TYPED}[\"']", f"{_TYPED}{_LITERAL}", _is_password),
+    by_pattern("password", _PRINTED, _PRINTED + _LITERAL, _is_password)._replace(whole=True),
+    # Expect's answer to a prompt.
+    by_pattern(
+        "password",
+        r"send (?:-- )?\"\S+\\r\"",
+        r"\bsend (?:-- )?\"([^\s\"\\/]{6,200}+)\\r\"",
+        lambda match: is_secret(match[1], proof=Proof.UNUSUAL),
     ),
     by_pattern("password", _PIN, rf"{_PIN}(?![\w.])"),
     by_pattern(

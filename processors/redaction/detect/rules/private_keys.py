@@ -78,7 +78,9 @@ def _keys(text: bytes, position: int, end: int) -> Iterator[Finding]:
 def _first_line(text: bytes, position: int) -> re.Match[bytes] | None:
     """The start of a key after its header, where code that only names the header has none."""
     line = _NEXT_LINE.match(text, position)
-    if line and len(set(line[1])) > 2:
+    # A call that names the header may be followed by anything, such as an id.
+    is_other = line and len(line[1]) < 40 and (is_hex(line[1]) or b")" in line[0])
+    if line and len(set(line[1])) > 2 and not is_other:
         is_framed = len(line[1]) >= 40 or (len(line[1]) >= 16 and _END.match(text, line.end()))
         if is_framed or line[1].startswith(b"MII") or (len(line[1]) > 7 and is_random(line[1])):
             return line
