@@ -1,7 +1,8 @@
 """Templates, filled with fresh values and wrapped in the ways that transcripts wrap text.
 
 A template is one line of `secrets.txt` or `lookalikes.txt`, under a `== kind` heading. `‹slot›`
-stands for a value, and `⏎` for a line break.
+stands for a value, and `⏎` for a line break. `‸` stands for nothing: it keeps secret scanners from
+taking a template for the real thing.
 """
 
 import base64
@@ -76,7 +77,7 @@ def templates(name: str) -> Iterator[tuple[str, str]]:
         if line.startswith("== "):
             kind = line[3:]
         else:
-            yield kind, line.replace("⏎", "\n")
+            yield kind, line.replace("⏎", "\n").replace("‸", "")
 
 
 def cases(name: str, seed: int, wrappings: Collection[str] = WRAPPINGS) -> Iterator[Case]:

@@ -43,6 +43,8 @@ UNITS: dict[str, bytes] = {
     "key headers": b"-----BEGIN PRIVATE " + b"KEY-----",
     "key lines": secrets.private_key().splitlines()[2].encode() + b"\n",
     "commands": b"mysql -u x ",
+    "user flags": b" -u a -p '",
+    "typed passwords": b"x as the password ",
     "echoes": b"echo a | sudo ",
     "cookies": b"Cookie: a=",
     "bearers": b"Bearer ",

@@ -7,7 +7,6 @@ from seamgate.otlp.text.needles import Needles, few, text_needle
 from seamgate.processors.landmarks import Landmarks
 from seamgate.processors.redaction import echoes
 from seamgate.processors.redaction.detect.finding import Finding
-from seamgate.processors.redaction.detect.values import without_scheme
 from seamgate.processors.redaction.marks import Marks, as_text
 from seamgate.processors.redaction.metadata import mark_free_text
 from seamgate.processors.redaction.passages import (
@@ -77,7 +76,7 @@ class Inspection:
         if verdict.findings:
             self.marks.keys[field] += verdict.findings
         if verdict.rule:
-            self._mark_secret(field, field.key, verdict.rule)
+            self._mark_secret(field, field.key)
         elif field.key == STREAM and field.is_list:
             for passage in stream_passages(field):
                 self._read(passage)
@@ -85,18 +84,17 @@ class Inspection:
             siblings = field.parent.members()
             name = siblings.get(b"name") or siblings.get(b"key")
             key = name.value if name else None
-            if isinstance(key, bytes) and (rule := self._rules.key_rule(key)):
-                self._mark_secret(field, key, rule)
+            if isinstance(key, bytes) and self._rules.key_rule(key):
+                self._mark_secret(field, key)
 
-    def _mark_secret(self, field: Field, key: bytes, rule: str) -> None:
+    def _mark_secret(self, field: Field, key: bytes) -> None:
         # A map under such a key is most often a schema, which only describes a secret.
         for child in field.children():
             if field.is_list or child.key == PAIR_VALUE:
-                self._mark_secret(child, key, rule)
-        text = as_text(field)
-        if text and self._rules.detector.is_secret_value(key, text):
-            secret = Finding(len(text) - len(without_scheme(text)), len(text), rule)
-            self.marks.mark(field, self._rules.sift(text, [secret]))
+                self._mark_secret(child, key)
+        if text := as_text(field):
+            findings = self._rules.detector.find_under(key, text)
+            self.marks.mark(field, self._rules.sift(text, findings))
 
     def _read(self, passage: Passage) -> None:
         if passage.text:

@@ -62,6 +62,11 @@ def stream_passages(stream: Field) -> Iterator[Passage]:
     return (Passage.joining(holders, b"") for holders in blocks.values())
 
 
+def _is_streamed(fragments: Field) -> bool:
+    stream = fragments.parent and fragments.parent.parent
+    return stream is not None and stream.key == STREAM
+
+
 class Columns:
     """The lists that lines stand in: of plain texts, or of maps with a line under one key."""
 
@@ -73,7 +78,8 @@ class Columns:
         rows = line.parent
         if rows and line.key is not None:
             rows = rows.parent
-        if not rows or not rows.is_list:
+        # A stream's fragments are no lines or words, and are read as the stream that they are.
+        if not rows or not rows.is_list or (rows.key in _FRAGMENTS and _is_streamed(rows)):
             return None
         if rows not in self._unread:
             columns = self._unread[rows] = {None: [rows]}

@@ -14,7 +14,7 @@ from seamgate.processors.redaction.detect.labels import key_label
 from seamgate.processors.redaction.detect.literals import is_description
 from seamgate.processors.redaction.detect.names import BUILT_IN, CATALOGUE, KNOWN_VALUE, Rule
 from seamgate.processors.redaction.detect.patterns import PatternSet, known_patterns
-from seamgate.processors.redaction.detect.rules.cookies import holds_secret_cookie
+from seamgate.processors.redaction.detect.rules.cookies import secret_cookies
 from seamgate.processors.redaction.detect.rules.numbers import is_card_number, names_card
 from seamgate.processors.redaction.detect.screen import Texts
 from seamgate.processors.redaction.detect.search import Findings, Search
@@ -94,16 +94,19 @@ class Detector:
         rule = label.rule if label else "card-number" if names_card(key) else None
         return rule if rule in self.active else None
 
-    def is_secret_value(self, key: bytes, value: bytes) -> bool:
-        """Whether the value of such a key is a credential, and not a stand-in for one."""
-        value = self._blank(value).strip()
+    def find_under(self, key: bytes, value: bytes) -> list[Finding]:
+        """The credential in the value of such a key, unless it is a stand-in for one."""
+        value = self._blank(value)
         if not (label := key_label(key)):
-            return names_card(key) and is_card_number(value)
-        if label.rule == "cookie" and b"=" in value.rstrip(b"="):
-            return holds_secret_cookie(value)
+            is_card = names_card(key) and is_card_number(value)
+            return [Finding(0, len(value), "card-number")] if is_card else []
+        if label.rule == "cookie" and b"=" in value.rstrip(b"= \r\n"):
+            return secret_cookies(value)
         if key in (b"pass", b"pw", b"passwords") and len(value) > 5 and not is_description(value):
             label = PASSWORD
-        return is_secret(without_scheme(value), label)
+        secret = without_scheme(value.lstrip())
+        found = Finding(len(value) - len(secret), len(value), label.rule)
+        return [found] if is_secret(secret.rstrip(), label) else []
 
     def _report(self, texts: Sequence[bytes], *, screened: bool) -> Findings:
         batch = Texts(texts)

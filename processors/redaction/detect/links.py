@@ -53,7 +53,7 @@ LINKS = {
     "prose": (
         rf"{_CLOSE}{_ASIDE}(?:(?:'s| is| was| to| as| be| (?:should|will|must) be"
         r"| (?:has been |is |was )?(?:set|changed|reset) to)(?: now| still| just)?:? +"
-        r"| *(?:\||->|→|-|—) +"
+        r"| *(?:\||│|<-|->|→|-|—) +"
         r"| ?(?:就|都|已|应该|默认|现在)?"
         r"(?:(?:修改|改|设置|设|重置|换|更新)(?:为|成|為)(?:了)?|是|为|為|は)(?::|：)? *)"
     ),

@@ -36,7 +36,8 @@ _OWNER = regex(
 )
 _SETTER = regex(rf"\b(?:{SETTERS}|login \S+(?:\s+\d+[:\t])?)\s+\+?\s*\Z")
 _USER = regex(
-    r"(?i)(?:\b(?:user(?:name)?|login)|账号|帐号|用户名)(?:[:=] ?| |：)`?([\w.@-]{3,}+)`?"
+    r"(?i)(?:\b(?:user(?:name)?|login)|账号|帐号|用户名)(?:[:=] ?| |：)(?!and |with )"
+    r"`?([\w.@-]{3,}+)`?"
     r"(?:, ?| |，|\r?\n(?: *\d+[:\t]|\+)? *)(?:and |/ )?\Z"
 )
 _POSSESSIVE = regex(r"(?i)(?:\b(?:my|our|your) |我的 ?)(?:(?!cache|public|gpg|primary)\w+ )?\Z")
@@ -69,6 +70,7 @@ _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 # What may follow a value.
 _ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|[\"'`]|\\[rn]|[\xe3\xef])")
 _ENDS_SENTENCE = regex(r"[.,]?(?:\r?$|[\"\xe3\xef]|\\[rn])|\. ")
+_CLAUSE = regex(r", [a-z]+ [a-z]")
 _ENDS_PARAMETER = regex(r"&|#[a-z/-]*(?![^\s\"'])")
 _SEPARATORS = {b"?": _ENDS_PARAMETER, b"&": _ENDS_PARAMETER, b";": regex(";")}
 
@@ -190,14 +192,14 @@ class Mention(NamedTuple):
     def _proof_for_word(self, word: bytes, value: Value) -> Proof | None:
         """The same for a bare word, which may well be code, or the next word of a sentence."""
         follower = self.text[value.end : value.end + 1]
-        in_options = self.lead.endswith(b",") and b"(" not in self.lead and b" -o " in self.lead
-        in_call = follower in (b",", b")") and self.lead[-1:] not in _SEPARATORS and not in_options
+        in_call = follower in (b",", b")") and not self._is_outside_code(value)
         is_setting = self.link[0] in (b"=", b":-") and not in_call
         if word.startswith((b"=", b":", b"--", b"//", b"AWS4-")) or self._is_homonym():
             return None
         # An argument of a command is no expression either.
         is_argument = self.link.lastgroup == "space" and self._is_option()
-        if is_code(word, is_setting=is_setting or is_argument, in_call=in_call):
+        is_literal = is_argument and not word.startswith(b"-")
+        if is_code(word, is_setting=is_setting or is_literal, in_call=in_call):
             return None
         match self.link.lastgroup:
             case "block":
@@ -248,6 +250,14 @@ class Mention(NamedTuple):
         if (is_linked and label.proof == Proof.NONE) or self._follows_user():
             return Proof.UNUSUAL
         return Proof.RANDOM
+
+    def _is_outside_code(self, value: Value) -> bool:
+        """Whether a comma after a value belongs to a URL, to `mount -o`, or to a sentence."""
+        if self.lead[-1:] in _SEPARATORS:
+            return True
+        is_option = self.lead.endswith(b",") and b" -o " in self.lead
+        is_cited = self.name.isupper() and _CLAUSE.match(self.text, value.end) is not None
+        return b"(" not in self.lead and (is_option or is_cited)
 
     def _is_homonym(self) -> bool:
         """Whether the label is a test runner's verdict, a command, or the file `/etc/passwd`."""

@@ -102,6 +102,11 @@ def test_a_header_under_its_own_key_keeps_its_scheme(default, event):
     assert redact(default, event(body)).body == {"authorization": "Bearer [REDACTED:auth-header]"}
 
 
+def test_a_cookie_header_under_its_own_key_keeps_its_preferences(default, event):
+    body = {"cookie": f"theme=dark; sid={secrets.chars(32)}"}
+    assert redact(default, event(body)).body == {"cookie": "theme=dark; sid=[REDACTED:cookie]"}
+
+
 def test_a_card_number_stored_as_a_number_is_known_by_its_key(default):
     card = int(secrets.card_number())
     body = {"cardNumber": card, "card": card + 1, "durationNs": card}

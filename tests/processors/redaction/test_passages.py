@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.processors.plain import log_in_json, redact
+from tests.processors.plain import log, log_in_json, redact
 from tests.support import secrets
 
 TOKEN = secrets.github_token()
@@ -75,3 +75,8 @@ def test_repeated_tool_schemas_hide_nothing_in_or_around_them(default, event, de
         assert (after["system"], after["cwd"]) == (f"in {home}", home)
         expected = description.replace(TOKEN, "[REDACTED:github-token]")
         assert [tool["description"] for tool in after["tools"]] == [expected] * 80
+
+
+def test_fragments_that_look_like_flags_are_not_read_as_a_command(default):
+    body = {"stream": [{"type": "tool-call-chunks", "args": ["run ", "--pass", "through", " now"]}]}
+    assert redact(default, log(body)).body == body

@@ -93,7 +93,8 @@ def _on_lines_up_to(text: bytes, start: int, end: int) -> Iterator[Finding]:
 _STRONG = rf"(?i)(?:(?:{STRONG_STEMS})[\w.-]*|{CJK_STEMS})"
 _WEAK = rf"(?i)(?:{WEAK_STEMS})s?(?:(?-i:[A-Z0-9_.-])[\w.-]*)?"
 _SPACED = rf"(?:{STRONG_STEMS})[\w.-]*{any_link('space')}\S"
-_PROVEN = f"(?:{OPENING})?{NOT_A_WORD}"
+# Running on to the word's end makes a cue fire once a word, and not once a letter.
+_PROVEN = rf"(?:{OPENING})?{NOT_A_WORD}[^\s\\]*[\s\\]"
 
 # Each cue is a label, a link, and the least that a value must have after that link.
 MATCHERS = (

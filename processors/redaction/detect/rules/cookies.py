@@ -25,9 +25,13 @@ def _is_cookie_secret(name: bytes, value: bytes) -> bool:
     return len(value) >= 12 and is_generated(value)
 
 
-def holds_secret_cookie(value: bytes) -> bool:
-    """Whether the value of a cookie header has more in it than preferences."""
-    return any(_is_cookie_secret(name, each) for name, each in _COOKIE.findall(value))
+def secret_cookies(value: bytes) -> list[Finding]:
+    """What the value of a cookie header holds besides preferences."""
+    return [
+        Finding(*cookie.span(2), "cookie")
+        for cookie in _COOKIE.finditer(value)
+        if cookie[2] and _is_cookie_secret(cookie[1], cookie[2])
+    ]
 
 
 def _cookies(text: bytes, start: int, end: int) -> Iterator[Finding]:

@@ -43,7 +43,9 @@ def _nearby(text: bytes, start: int, end: int) -> Iterator[Finding]:
                 break
             position, value = last, text[first:last].rstrip(b".")
             is_quoted, follows = bool(match[1]), first > mention.start()
-            if _NAMES_SOMETHING.search(text, max(first - 12, start), first):
+            # A marker is not as long as what it hid, so past one, no distance is to be trusted.
+            between = text[mention.end() : first] if follows else text[last : mention.start()]
+            if b"***" in between or _NAMES_SOMETHING.search(text, max(first - 12, start), first):
                 continue
             if (is_quoted or follows) and _is_chosen(value, loosely=is_quoted):
                 yield Finding(first, first + len(value), "password")

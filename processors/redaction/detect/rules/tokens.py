@@ -41,7 +41,7 @@ _TOKENS = (
     ("provider-token", "(?:gsk_|r8_|pplx-|ntn_|sbp_|LTAI|AKID|AKLT|sk_)", _PLAIN, 12),
     ("provider-token", "(?:nf[pcou]_|fw_|csk-|jina_|vc[pk]_|phx_|cfut_|AKCp)", _PLAIN, 20),
     ("provider-token", r"(?:re_[A-Za-z0-9]{8}_|pat-(?:na|eu)\d-|tgp_v1_|NRI[IQ]-)", _URL_SAFE, 20),
-    ("provider-token", r"(?:EAA[A-Za-z0-9]|sl\.(?:u\.)?)", _URL_SAFE, 80),
+    ("provider-token", r"sl\.(?:u\.)?", _URL_SAFE, 80),
     ("provider-token", "(?:dapi|key-|secret_)", _PLAIN, 32),
     ("provider-token", "(?:xai-|nvapi-|tvly-|figd_|glsa_|lsv2_[a-z]{2}_|pcsk_)", _URL_SAFE, 12),
     ("provider-token", "(?:dckr_[po]at_|tskey-[a-z]+-|sb_secret_|sq0(?:atp|csp)-)", _URL_SAFE, 8),
@@ -140,10 +140,10 @@ MATCHERS = (
     ),
     by_pattern(
         "provider-token",
-        r"\d{8}:AA[\w-]{12}|[\w-]{3}\.[\w-]{6}\.[\w-]{27}|[0-9a-f]{8}-us\d",
-        # Telegram's and Discord's bot tokens, and Mailchimp's keys.
+        r"\d{8}:AA[\w-]{12}|[\w-]{3}\.[\w-]{6}\.[\w-]{27}|[0-9a-f]{8}-us\d|\WEAA\w{20}",
+        # Telegram's and Discord's bot tokens, Mailchimp's keys and Meta's tokens.
         r"(?<!\d)\d{8,10}:AA[\w-]{12,}+|(?<![\w-])[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}+"
-        r"|(?<![\w-])[0-9a-f]{32}-us\d\d?\b",
+        r"|(?<![\w-])[0-9a-f]{32}-us\d\d?\b|(?<![\w+/-])EAA[A-Za-z0-9]{80,}+(?![+/=])",
         _is_random,
     ),
     by_pattern("webhook-url", _WEBHOOK, rf"{_WEBHOOK}([\w/@-]{{12,}}+)", _is_random),

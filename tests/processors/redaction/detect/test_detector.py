@@ -100,7 +100,7 @@ def test_which_keys_mark_a_credential(detector, key, rule):
     ],
 )
 def test_which_values_of_such_keys_are_secret(detector, key, value, is_secret):
-    assert detector.is_secret_value(key.encode(), value.encode()) is is_secret
+    assert bool(detector.find_under(key.encode(), value.encode())) is is_secret
 
 
 def test_threads_share_a_detector(detector):
