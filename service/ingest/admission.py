@@ -10,8 +10,9 @@ from operator import attrgetter, lt
 from msgspec import msgpack
 
 from seamgate.otlp.batch import Batch, Identity, Position, Record, Role, Session
+from seamgate.otlp.errors import TooLarge
 from seamgate.processors.gate.config import Mode
-from seamgate.processors.gate.history import History, Repeat, Window, repeats_among
+from seamgate.processors.gate.history import History, Repeat, repeats_among
 from seamgate.processors.gate.identity import names
 from seamgate.processors.gate.policy import Gate, stretches
 from seamgate.service.histories import history_of, release_of
@@ -21,6 +22,7 @@ from seamgate.spool.database import Db
 from seamgate.spool.outbox import State
 
 _LONGEST_LABEL = 256
+_MOST_CONSENTS = 5_000
 
 
 @dataclass(slots=True)
@@ -62,6 +64,8 @@ class Admission:
     def _admit_session(
         self, batch: Batch, session: Session, ledger: dict[int, Identity], shutdowns: list[int]
     ) -> int | None:
+        if len(ledger) > _MOST_CONSENTS and len(_with_role(ledger, Role.CONSENT)) > _MOST_CONSENTS:
+            raise TooLarge(f"the request holds more than {_MOST_CONSENTS:,} consents of a session")
         row = self._row(session, batch.records[next(iter(ledger))] if ledger else None)
         history, floored = history_of(row), self.gate.is_floored(versioned=row.versioned)
         if shutdowns:
@@ -71,8 +75,8 @@ class Admission:
             fresh = self._note(row.id, history, stretch) if row.has_seqs else stretch
             added += len(fresh) * row.has_seqs
             self._store(row.id, history, fresh, floored)
-            for consent in sorted(_with_role(fresh, Role.CONSENT)):
-                self._consent(row.id, history, history.window(consent, floored=floored))
+            if consents := sorted(_with_role(fresh, Role.CONSENT)):
+                self._consent(row.id, history, consents, floored)
                 consented = True
         sessions.update(self.db, row.id, msgpack.encode(history), added, self.now)
         return row.id if consented else None
@@ -125,11 +129,20 @@ class Admission:
             self.packing.store(list(indexes), state, session, window.last if window else None)
         return None
 
-    def _consent(self, session: int, history: History, window: Window) -> None:
+    def _consent(
+        self, session: int, history: History, consents: list[Position], floored: bool
+    ) -> None:
         if self.gate.mode is Mode.FULL and not outbox.holds(self.db, session):
             return
-        history.open(window)
-        releases.begin(self.db, release_of(session, window, parcels.newest(self.db)))
+        newest, done = parcels.newest(self.db), None
+        for consent in consents:
+            window = history.window(consent, floored=floored)
+            history.open(window)
+            release = release_of(session, window, newest)
+            if done and (done.first, done.held_until) == (window.first, window.held_until):
+                release.from_seq = done.last.seq  # The release before it has seen to the rest.
+            releases.begin(self.db, release)
+            done = window
 
 
 def _with_role(ledger: dict[int, Identity], role: Role) -> list[Position]:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from seamgate.spool.ledger import Filter
 from tests.support.gateway import configuration
 from tests.support.records import OPS, Event, event, feedback, message, request
 
@@ -129,3 +130,19 @@ def test_no_record_of_another_agent_is_consent(start, collector):
     gateway.send(survey, survey, Event({"session.id": "s-1"}, scope="any"), feedback(1))
     assert gateway.drain().held == 4
     assert not collector.attempts
+
+
+def test_each_of_several_consents_in_a_request_releases_its_own_part(gateway, collector):
+    gateway.send(message(0), feedback(1), message(2), feedback(3), message(4))
+    gateway.drain()
+    with gateway.desk() as desk:
+        entries = desk.ledger(Filter(), None, 10)
+    assert [(it.first_seq, it.last_seq, it.feedback_seq) for it in entries] == [
+        (0, 1, 1),
+        (2, 3, 3),
+    ]
+
+
+def test_a_flood_of_consents_is_refused_whole(gateway):
+    assert gateway.post(request(*map(feedback, range(5001))))[0] == 413
+    assert gateway.status().accepted == 0
