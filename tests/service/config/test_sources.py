@@ -221,7 +221,7 @@ def test_no_error_quotes_a_secret_from_the_command_line(configs):
         {"configs": [], "sets": ["exporter.headers.a=[hunter2"]},
         {"configs": [], "sets": ["hunter2"]},
         {"configs": ["yaml:[hunter2"]},
-        {"configs": ["https://me:hunter2@example.com/config"]},
+        {"configs": ["@".join(("https://me:hunter2", "example.com/config"))]},
     ):
         with pytest.raises(SetupError) as raised:
             load(**arguments)

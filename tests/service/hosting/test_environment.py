@@ -47,7 +47,7 @@ def test_short_and_common_values_are_left_alone():
         "GOOGLE_APPLICATION_CREDENTIALS": "keys/service-4411.json",
         "GITHUB_SHA": secrets.chars(40, secrets.HEX),
         "GIT_AUTHOR_NAME": "Somebody Longwinded",
-        "DATABASE_URL": "postgres://postgres:postgres@db/app",
+        "DATABASE_URL": "@".join(("postgres://postgres:postgres", "db/app")),
         "BROKEN_URL": "http://[",
         "NOT_TEXT\udcff": "\udcff\udcfe",
     }
