@@ -74,3 +74,8 @@ LINK = regex(
 
 def any_link(*kinds: str) -> str:
     return f"(?:{'|'.join(LINKS[kind] for kind in kinds)})"
+
+
+def loose_link(*kinds: str) -> str:
+    """The same with any margin after a line break, for a cue that would be too large otherwise."""
+    return any_link(*kinds).replace(_BREAK, r"[ \t]*\r?\n *\S*[ \t]*")

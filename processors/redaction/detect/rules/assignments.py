@@ -14,7 +14,7 @@ from seamgate.processors.redaction.detect.labels import (
     label_of,
 )
 from seamgate.processors.redaction.detect.lines import before, line_at
-from seamgate.processors.redaction.detect.links import LINK, QUOTED_LINKS, any_link
+from seamgate.processors.redaction.detect.links import LINK, QUOTED_LINKS, any_link, loose_link
 from seamgate.processors.redaction.detect.literals import (
     OPENING,
     Value,
@@ -119,8 +119,7 @@ MATCHERS = (
         (
             rf"{_STRONG}{any_link('field', 'element', 'block', 'list')}\S",
             rf"{_STRONG}{any_link('wrapped')}(?:{OPENING}|{NOT_A_WORD})",
-            rf"{_WEAK}{any_link('field')}{_PROVEN}",
-            rf"{_WEAK}{any_link('element', 'block', 'list', 'wrapped')}{_PROVEN}",
+            rf"{_WEAK}{loose_link('field', 'element', 'block', 'list', 'wrapped')}{_PROVEN}",
         ),
         _on_lines_up_to,
     ),

@@ -50,8 +50,12 @@ def _home_paths(text: bytes, start: int, end: int) -> Iterator[Finding]:
     # The whole pattern is slow to search a long line with, and its cue is quick.
     while (cue := _CUE.search(text, done, stop)) and cue.start() <= end:
         first = max(cue.start() - _MOST_BACKSLASHES, done)
-        match = _HOME.search(text, first, min(cue.end() + _LONGEST_NAME, stop))
-        if not match or match.start() > cue.end():
+        first += len(text[first : cue.start()].rstrip(b"\\"))
+        limit = min(cue.end() + _LONGEST_NAME, stop)
+        for at in range(first, cue.start() + 2):
+            if match := _HOME.match(text, at, limit):
+                break
+        if not match:
             done = cue.start() + 1
             continue
         done = match.end()
