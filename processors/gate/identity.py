@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
-from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs
 
 from seamgate.otlp.batch import Batch, Envelope, Identity, Position, Record, Role, Session, Signal
@@ -59,7 +59,7 @@ def identify(batch: Batch, profile: Profile, sender: str) -> None:
 
 def names(record: Record, session: Session, profile: Profile) -> bool:
     """Whether a record still holds its session's id as it was sent."""
-    pair = KeyValue(key=profile.session, value={"string_value": session.id})
+    pair = KeyValue(key=profile.session, value=AnyValue(string_value=session.id))
     return field(LogRecord.ATTRIBUTES_FIELD_NUMBER, pair.SerializeToString()) in record.data
 
 

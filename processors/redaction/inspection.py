@@ -68,7 +68,7 @@ class Inspection:
                 self._note_secrets(field.value, self.marks.applicable(verdict.findings, field))
                 continue
             self.marks.mark(field, verdict.findings)
-            if verdict.is_key_line and (column := self._columns.take(field)):
+            if verdict.cues_column and (column := self._columns.take(field)):
                 self._read(column)
 
     def _look_at_key(self, field: Field, verdict: KeyVerdict) -> None:

@@ -11,7 +11,7 @@ from seamgate.processors.redaction.detect.finding import Finding
 
 STREAM = b"stream"
 _FLAG = re.compile(rb"(?:-[A-Za-z]\S{0,38}|--[a-z][\w-]*)\Z")
-KEY_LINE = re.compile(
+COLUMN_CUE = re.compile(
     # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
     rb"""[\s\d:|>+#"'-]{0,24}+(?:(?:BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY"""
     rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)|" + _FLAG.pattern

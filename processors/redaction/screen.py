@@ -10,7 +10,7 @@ from seamgate.processors.landmarks import CONSENTING_SESSION, may_be_event
 from seamgate.processors.memo import Memo
 from seamgate.processors.redaction.abridged import Abridged, tool_schemas
 from seamgate.processors.redaction.detect.finding import Finding
-from seamgate.processors.redaction.passages import KEY_LINE, STREAM, has_key_line
+from seamgate.processors.redaction.passages import COLUMN_CUE, STREAM, has_key_line
 from seamgate.processors.redaction.rules import Rules
 
 PAIR_VALUE = b"value"
@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
     findings: list[Finding]
     swap: tuple[bytes, dict[str, int]] | None
     """The redacted text and its counts, unless they depend on where the text stands."""
-    is_key_line: bool = False
+    cues_column: bool = False
     inside: Needles = ()
     """If the text is an event in JSON, the way to those of its fields that need a look."""
 
@@ -87,7 +87,7 @@ class Screen:
         events = {text: self._abridged(text) for text in filter(may_be_event, texts)}
         found = self._scan([text for text in texts if text not in events] if events else texts)
         scanned = self._scan([event.text for event in events.values()])
-        lines = set(filter(KEY_LINE.match, texts))
+        lines = set(filter(COLUMN_CUE.match, texts))
         inside = {}
         for text, event in events.items():
             if findings := scanned.get(event.text):
