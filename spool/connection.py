@@ -30,7 +30,9 @@ def connect(path: Path | None) -> sqlite3.Connection:
     if path:
         write_private(path, b"", os.O_APPEND)
         refuse_newer(path)
-    db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(
+        path or ":memory:", isolation_level=None, check_same_thread=False, cached_statements=256
+    )
     try:
         db.executescript(_PRAGMAS)
         _migrate(db, path)

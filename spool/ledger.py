@@ -2,6 +2,7 @@
 
 from msgspec import Struct, json, structs
 
+from seamgate.spool import rows
 from seamgate.spool.database import Db
 
 _ENTRY_BYTES = 300
@@ -27,17 +28,14 @@ class Entry(Struct):
     rules: str
     findings: dict[str, int]
     digest: str
-    """SHA-256 of the whole request, before compression."""
+    """SHA-256 of the whole request's body, as it was sent."""
     rejected: int
     """How many records of the whole request the upstream said that it rejected."""
 
 
-_INSERT = f"INSERT INTO ledger VALUES ({', '.join('?' * len(Entry.__struct_fields__))})"
-
-
 def append(db: Db, entries: list[Entry]) -> None:
-    rows = [structs.asdict(it) | {"findings": json.encode(it.findings).decode()} for it in entries]
-    db.executemany(_INSERT, [tuple(row.values()) for row in rows])
+    written = (structs.replace(it, findings=json.encode(it.findings).decode()) for it in entries)
+    rows.put(db, "ledger", list(map(structs.astuple, written)))
 
 
 class Filter(Struct, frozen=True):
@@ -56,7 +54,7 @@ def read(
 ) -> list[Entry]:
     """A page of entries, going on from the one whose id is `past`."""
     beyond, order, start = ("<", "DESC", 2**63 - 1) if newest_first else (">", "ASC", 0)
-    rows = db.execute(
+    found = db.execute(
         f"""SELECT * FROM ledger WHERE id {beyond} :past
             AND (:session = '' OR substr(session_id, 1, length(:session)) = :session)
             AND (NOT :exactly OR session_id = :session)
@@ -66,7 +64,7 @@ def read(
             ORDER BY id {order} LIMIT :limit""",
         structs.asdict(wanted) | {"past": past or start, "limit": limit},
     )
-    entries = [Entry(*row) for row in rows]
+    entries = [Entry(*row) for row in found]
     for entry in entries:
         entry.findings = json.decode(str(entry.findings))
     return entries

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
-from seamgate.spool import books
+from seamgate.spool import books, rows
 from seamgate.spool.books import Account, Entries
 from seamgate.spool.database import Db
 from seamgate.spool.parcels import Manifest
+
+_LISTED = "id IN (SELECT value FROM json_each(?))"
 
 
 class State(StrEnum):
@@ -52,20 +54,27 @@ class Slice(Struct, gc=False):
         )
 
 
-_PUT = f"INSERT OR REPLACE INTO outbox VALUES ({', '.join('?' * len(Slice.__struct_fields__))})"
-
-
 def put(db: Db, slices: Iterable[Slice]) -> None:
     """A slice with no id goes to the back of its queue. One with an id keeps its place."""
-    db.executemany(_PUT, map(structs.astuple, slices))
+    rows.put(db, "outbox", list(map(structs.astuple, slices)))
 
 
 def remove(db: Db, slices: Iterable[Slice]) -> None:
-    db.executemany("DELETE FROM outbox WHERE id = ?", [(each.id,) for each in slices])
+    db.execute(f"DELETE FROM outbox WHERE {_LISTED}", (_ids(slices),))
 
 
-def get(db: Db, row: int | None) -> Slice | None:
-    return next(select(db, "id = ?", row), None)
+def stops(db: Db, slices: Iterable[Slice]) -> dict[int | None, int]:
+    """Where each of these slices ends now, by id, unless it is gone."""
+    query = f"SELECT json_group_array(json_array(id, stop)) FROM outbox WHERE {_LISTED}"
+    return dict(json.decode(db.execute(query, (_ids(slices),)).fetchone()[0]))
+
+
+def _ids(slices: Iterable[Slice]) -> str:
+    return json.encode([each.id for each in slices]).decode()
+
+
+def get(db: Db, row: int | None) -> Slice:
+    return next(select(db, "id = ?", row))
 
 
 def queued(db: Db, exporter: str, signal: str, from_id: int) -> Iterator[Slice]:

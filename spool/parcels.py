@@ -1,12 +1,13 @@
 """Records at rest. A parcel holds neighbours from one request, so that a row serves hundreds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from isal.isal_zlib import crc32
-from msgspec import DecodeError, Struct, msgpack
+from msgspec import DecodeError, Struct, json, msgpack
 
 from seamgate.otlp.batch import Envelope, Position, Record
 from seamgate.spool.database import Db
+from seamgate.spool.rows import Pending
 
 MOST_RECORDS, MOST_BYTES = 512, 1 << 20
 
@@ -43,18 +44,20 @@ _read_contents = msgpack.Decoder(_Contents).decode
 
 
 def store(
-    db: Db, pipeline: str, rules: str, records: Sequence[Record], positions: list[Position]
+    pending: Pending,
+    pipeline: str,
+    rules: str,
+    records: Sequence[Record],
+    positions: list[Position],
 ) -> tuple[int, Manifest]:
     """Store records that share an envelope."""
     envelope, data = records[0].envelope, [record.data for record in records]
     items, shared = [record.items for record in records], len(envelope.resource + envelope.scope)
     manifest = Manifest(positions, items, list(map(len, data)), shared)
     contents = _Contents(envelope, data, [record.findings for record in records])
-    stored = db.execute(
-        "INSERT INTO parcels (pipeline, rules, checksum, manifest, contents) VALUES (?,?,?,?,?)",
-        (pipeline, rules, *_sealed(msgpack.encode(manifest), contents)),
-    )
-    return stored.lastrowid or 0, manifest
+    parcel, sealed = pending.new_id("parcels"), _sealed(msgpack.encode(manifest), contents)
+    pending.add("parcels", [(parcel, pipeline, rules, *sealed)], len(sealed[-1]))
+    return parcel, manifest
 
 
 def load(db: Db, parcel: int) -> Parcel:
@@ -81,16 +84,16 @@ def newest(db: Db) -> int:
     return db.execute("SELECT max(id) FROM parcels").fetchone()[0] or 0
 
 
-def free_delivered(db: Db, parcels: Iterable[int]) -> None:
+def free_delivered(db: Db, parcels: set[int]) -> None:
     """Delete those that no exporter still waits for."""
     # Zeroing pages would double the writing, for records that have left the machine anyway.
     db.execute("PRAGMA secure_delete = FAST")
     try:
-        db.executemany(
-            """DELETE FROM parcels WHERE id = ?1
-               AND NOT EXISTS (SELECT 1 FROM outbox WHERE parcel = ?1)
-               AND NOT EXISTS (SELECT 1 FROM trash WHERE parcel = ?1)""",
-            zip(parcels),
+        db.execute(
+            """DELETE FROM parcels WHERE id IN (SELECT value FROM json_each(?))
+               AND NOT EXISTS (SELECT 1 FROM outbox WHERE parcel = parcels.id)
+               AND NOT EXISTS (SELECT 1 FROM trash WHERE parcel = parcels.id)""",
+            (json.encode(parcels).decode(),),
         )
     finally:
         db.execute("PRAGMA secure_delete = ON")

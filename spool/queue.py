@@ -87,12 +87,12 @@ def front(
 
 def pass_over(db: Db, slices: list[Slice]) -> list[Slice]:
     """Take what `front` gave off the queue. Returns those that nothing had dropped meanwhile."""
-    found = [(taken, whole) for taken in slices if (whole := outbox.get(db, taken.id))]
-    outbox.remove(db, [taken for taken, _ in found])
-    for taken, whole in found:
-        if taken.stop < whole.stop:
-            outbox.put(db, [_rest(db, whole, taken)])
-    return [taken for taken, _ in found]
+    stops = outbox.stops(db, slices)
+    found = [taken for taken in slices if taken.id in stops]
+    rests = [_rest(db, taken) for taken in found if taken.stop < stops[taken.id]]
+    outbox.remove(db, found)
+    outbox.put(db, rests)
+    return found
 
 
 def set_aside(db: Db, slices: list[Slice], now: float) -> None:
@@ -100,7 +100,8 @@ def set_aside(db: Db, slices: list[Slice], now: float) -> None:
     outbox.put(db, [structs.replace(each, **changes) for each in pass_over(db, slices)])
 
 
-def _rest(db: Db, whole: Slice, taken: Slice) -> Slice:
+def _rest(db: Db, taken: Slice) -> Slice:
+    whole = outbox.get(db, taken.id)
     # The count comes from the rows, so that the books balance even if the parcel is damaged.
     rest = structs.replace(whole, start=taken.stop)
     with suppress(parcels.Damaged):

@@ -1,64 +1,66 @@
 """What is remembered of a session apart from its records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from operator import attrgetter
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 from seamgate.otlp.batch import Position
+from seamgate.spool import rows
 from seamgate.spool.database import Db
 
 # What a row costs on disk, with its share of the tree.
 _IDENTITY_BYTES, _SESSION_BYTES = 24, 200
+_SOUGHT_AT_ONCE = 32
 
 
 class Row(Struct):
     id: int
+    key: bytes
     label: str
     has_seqs: bool
     versioned: bool
     """Whether its records state a format version."""
-    history: bytes | None
+    seen: float = 0.0
+    identities: int = 0
+    history: bytes | None = None
 
 
-# Positions go in and out as one JSON value. SQLite lets go of the GIL for each row, and beside a
-# busy thread each row would wait to have it back.
-_GIVEN = "SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?2)"
-_ROW = "SELECT id, label, has_seqs, versioned, history FROM sessions"
-
-
-def find(db: Db, key: bytes) -> Row | None:
-    found = db.execute(f"{_ROW} WHERE key = ?", (key,)).fetchone()
-    return Row(*found) if found else None
+def find(db: Db, keys: Sequence[bytes]) -> dict[bytes, Row]:
+    found: dict[bytes, Row] = {}
+    for start in range(0, len(keys), _SOUGHT_AT_ONCE):
+        some = keys[start : start + _SOUGHT_AT_ONCE]
+        query = f"SELECT * FROM sessions WHERE key IN ({','.join('?' * len(some))})"
+        found |= {values[1]: Row(*values) for values in db.execute(query, some)}
+    return found
 
 
 def get(db: Db, session: int) -> Row | None:
-    found = db.execute(f"{_ROW} WHERE id = ?", (session,)).fetchone()
+    found = db.execute("SELECT * FROM sessions WHERE id = ?", (session,)).fetchone()
     return Row(*found) if found else None
 
 
-def create(db: Db, key: bytes, label: str, *, has_seqs: bool, versioned: bool) -> Row:
-    query = "INSERT INTO sessions (key, label, has_seqs, versioned) VALUES (?, ?, ?, ?)"
-    session = db.execute(query, (key, label, has_seqs, versioned)).lastrowid or 0
-    return Row(session, label, has_seqs, versioned, None)
+def put(db: Db, sessions: Iterable[Row]) -> None:
+    # Replacing a row would write its key's index too.
+    update = """ON CONFLICT (id) DO UPDATE SET (seen, identities, history)
+                = (excluded.seen, excluded.identities, excluded.history)"""
+    rows.put(db, "sessions", list(map(structs.astuple, sessions)), update)
 
 
-def update(db: Db, session: int, history: bytes, added: int, now: float) -> None:
-    db.execute(
-        "UPDATE sessions SET history = ?, identities = identities + ?, seen = ? WHERE id = ?",
-        (history, added, now, session),
-    )
-
-
-def remember(db: Db, session: int, positions: list[Position]) -> None:
-    query = f"INSERT INTO identities SELECT ?1, * FROM ({_GIVEN})"
-    db.execute(query, (session, json.encode(positions).decode()))
+def remember(pending: rows.Pending, session: int, positions: list[Position]) -> None:
+    seqs, times = map(attrgetter("seq"), positions), map(attrgetter("time"), positions)
+    pending.add("identities", zip(repeat(session), seqs, times))
 
 
 def twins(db: Db, session: int, positions: list[Position]) -> set[Position]:
     """For each position, the nearest known ones with its seq: at or before its time, and after."""
     same_seq = "FROM identities WHERE session = ?1 AND seq = given.seq"
+    # Positions go in and out as one JSON value, since each row would let go of the GIL.
     (found,) = db.execute(
-        f"""WITH given (seq, time) AS ({_GIVEN}), nearest (seq, time) AS (
+        f"""WITH given (seq, time) AS (
+                SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?2)
+            ), nearest (seq, time) AS (
                 SELECT seq, (SELECT max(time) {same_seq} AND time <= given.time) FROM given
                 UNION ALL
                 SELECT seq, (SELECT min(time) {same_seq} AND time > given.time) FROM given

@@ -110,7 +110,8 @@ class Desk:
             backlog.discard(db, row.id)
             # Whoever erases a session does not want its stragglers sent under an earlier consent.
             history = structs.replace(history_of(row), windows=[])
-            sessions.update(db, row.id, msgpack.encode(history), 0, time.time())
+            row.history, row.seen = msgpack.encode(history), time.time()
+            sessions.put(db, [row])
         self._spool.wipe()
         # Housekeeping may have done the wiping, and not yet emptied the log.
         self._spool.database.shrink()
@@ -147,6 +148,6 @@ class Desk:
 
 
 def _session(db: Db, key: str) -> sessions.Row:
-    if row := sessions.find(db, bytes.fromhex(key)):
-        return row
+    if found := sessions.find(db, [bytes.fromhex(key)]):
+        return found.popitem()[1]
     raise SetupError("That session is no longer in the spool.")

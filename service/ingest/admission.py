@@ -55,45 +55,56 @@ class Admission:
                 self.packing.drop(indexes, reason)
             else:
                 self.packing.store(indexes, State.QUEUED)
+        rows = self._rows(batch, ledgers, list(dict.fromkeys([*ledgers, *shutdowns])))
         consenting = {
-            self._admit_session(batch, session, ledgers[session], shutdowns[session])
-            for session in dict.fromkeys([*ledgers, *shutdowns])
+            row.id
+            for session, row in rows.items()
+            if self._admit_session(row, ledgers[session], shutdowns[session])
         }
-        return {session for session in consenting if session is not None}
+        sessions.put(self.db, rows.values())
+        return consenting
 
-    def _admit_session(
-        self, batch: Batch, session: Session, ledger: dict[int, Identity], shutdowns: list[int]
-    ) -> int | None:
-        if len(ledger) > _MOST_CONSENTS and len(_with_role(ledger, Role.CONSENT)) > _MOST_CONSENTS:
-            raise TooLarge(f"the request holds more than {_MOST_CONSENTS:,} consents of a session")
-        row = self._row(session, batch.records[next(iter(ledger))] if ledger else None)
-        history, floored = history_of(row), self.gate.is_floored(versioned=row.versioned)
-        if shutdowns:
-            history.note_shutdowns(shutdowns, sessions.positions(self.db, row.id))
-        added, consented = 0, False
-        for stretch in stretches(ledger):
-            fresh = self._note(row.id, history, stretch) if row.has_seqs else stretch
-            added += len(fresh) * row.has_seqs
-            self._store(row.id, history, fresh, floored)
-            if consents := sorted(_with_role(fresh, Role.CONSENT)):
-                self._consent(row.id, history, consents, floored)
-                consented = True
-        sessions.update(self.db, row.id, msgpack.encode(history), added, self.now)
-        return row.id if consented else None
+    def _rows(
+        self, batch: Batch, ledgers: dict[Session, dict[int, Identity]], present: list[Session]
+    ) -> dict[Session, sessions.Row]:
+        name = self.gate.profile.name
+        keys = [hmac.digest(self.key, msgpack.encode((name, each)), "sha256") for each in present]
+        known, rows = sessions.find(self.db, keys), {}
+        for session, key in zip(present, keys, strict=True):
+            first = next(map(batch.records.__getitem__, ledgers[session]), None)
+            rows[session] = known.get(key) or self._new_row(session, key, first)
+        return rows
 
-    def _row(self, session: Session, first: Record | None) -> sessions.Row:
-        key = hmac.digest(self.key, msgpack.encode((self.gate.profile.name, session)), "sha256")
-        if row := sessions.find(self.db, key):
-            return row
+    def _new_row(self, session: Session, key: bytes, first: Record | None) -> sessions.Row:
         # An id that has come through redaction as it was needs no second trip.
         harmless = first and not first.withheld and names(first, session, self.gate.profile)
-        return sessions.create(
-            self.db,
+        return sessions.Row(
+            self.packing.pending.new_id("sessions"),
             key,
             (session.id if harmless else self.label(session.id))[:_LONGEST_LABEL],
             has_seqs=self.gate.profile.seq is not None,
             versioned=session.format_version is not None,
         )
+
+    def _admit_session(
+        self, row: sessions.Row, ledger: dict[int, Identity], shutdowns: list[int]
+    ) -> bool:
+        """Returns whether the session gave consent."""
+        if len(ledger) > _MOST_CONSENTS and len(_with_role(ledger, Role.CONSENT)) > _MOST_CONSENTS:
+            raise TooLarge(f"the request holds more than {_MOST_CONSENTS:,} consents of a session")
+        history, floored = history_of(row), self.gate.is_floored(versioned=row.versioned)
+        if shutdowns:
+            history.note_shutdowns(shutdowns, sessions.positions(self.db, row.id))
+        consented = False
+        for stretch in stretches(ledger):
+            fresh = self._note(row.id, history, stretch) if row.has_seqs else stretch
+            row.identities += len(fresh) * row.has_seqs
+            self._store(row.id, history, fresh, floored)
+            if consents := sorted(_with_role(fresh, Role.CONSENT)):
+                self._consent(row.id, history, consents, floored)
+                consented = True
+        row.history, row.seen = msgpack.encode(history), self.now
+        return consented
 
     def _note(
         self, session: int, history: History, stretch: dict[int, Identity]
@@ -104,13 +115,14 @@ class Admission:
         seqs += map(attrgetter("seq"), positions)
         repeats: list[Repeat] = []
         if not all(map(lt, seqs, seqs[1:])):
+            self.packing.flush()
             known = sessions.twins(self.db, session, positions)
             first = {identity.at: index for index, identity in reversed(stretch.items())}
             fresh = {n: it for n, it in stretch.items() if first[it.at] == n and it.at not in known}
             self.packing.drop([index for index in stretch if index not in fresh], "duplicate")
             stretch, positions = fresh, [identity.at for identity in fresh.values()]
             repeats = repeats_among(set(positions), known)
-        sessions.remember(self.db, session, positions)
+        sessions.remember(self.packing.pending, session, positions)
         history.note(positions, _with_role(stretch, Role.RUN_START), repeats)
         return stretch
 
@@ -134,6 +146,7 @@ class Admission:
     ) -> None:
         if self.gate.mode is Mode.FULL and not outbox.holds(self.db, session):
             return
+        self.packing.flush()
         newest, done = parcels.newest(self.db), None
         for consent in consents:
             window = history.window(consent, floored=floored)

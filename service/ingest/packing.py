@@ -14,6 +14,7 @@ from seamgate.spool import books, outbox, parcels
 from seamgate.spool.books import NOBODY, Account, Entries
 from seamgate.spool.database import Db
 from seamgate.spool.outbox import Slice, State
+from seamgate.spool.rows import Pending
 
 _NOWHERE = Position(0, 0)
 
@@ -34,6 +35,8 @@ class Packing:
 
     def __init__(self, db: Db, outputs: Sequence[Output], now: float, limit: int) -> None:
         self._db, self._outputs, self._now, self._limit = db, outputs, now, limit
+        self.pending = Pending(db)
+        self._slices: list[Slice] = []
         self._entries = Entries()
         self._findings: Counter[str] = Counter()
         self.queued: list[Slice] = []
@@ -65,7 +68,14 @@ class Packing:
             for neighbours in _parcels(kept):
                 self._store_parcel(output, neighbours, state, session, consent)
 
+    def flush(self) -> None:
+        """Write what has been stored so far, for a query to see."""
+        self.pending.flush()
+        outbox.put(self._db, self._slices)
+        self._slices = []
+
     def finish(self) -> None:
+        self.flush()
         for rule, count in self._findings.items():
             self._entries[NOBODY, Account.FINDINGS, rule] = count
         books.post(self._db, self._entries)
@@ -80,7 +90,7 @@ class Packing:
     ) -> None:
         positions = [record.identity.at if record.identity else _NOWHERE for record in records]
         parcel, manifest = parcels.store(
-            self._db, output.pipeline, output.rules, records, positions
+            self.pending, output.pipeline, output.rules, records, positions
         )
         seq, time = (consent.seq, consent.time) if consent else (None, None)
         signal = output.batch.signal.value
@@ -90,7 +100,7 @@ class Packing:
             ).cut(manifest, 0, len(records))
             for name, origin in output.origins.items()
         ]
-        outbox.put(self._db, slices)
+        self._slices += slices
         if state is State.QUEUED:
             self.queued += slices
         # Each parcel repeats its resource, so a request can take more room than its own size.
