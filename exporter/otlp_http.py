@@ -105,7 +105,8 @@ class OtlpHttpExporter:
 
     def _pack(self, batch: Batch) -> tuple[bytes, str]:
         body = encode(batch, self._encoding)
-        return self._compress(body) if self._compress else body, hashlib.sha256(body).hexdigest()
+        sent = self._compress(body) if self._compress else body
+        return sent, hashlib.sha256(sent).hexdigest()
 
     def _target(self, url: SecretStr) -> _Target:
         parts = split(url)

@@ -14,7 +14,7 @@ class Delivered:
     """The upstream has the batch. Its `rejected` items are counted and never sent again."""
 
     digest: str
-    """SHA-256, in hex, of the encoded request before compression."""
+    """SHA-256, in hex, of the request's body as it was sent."""
     rejected: int = 0
 
 

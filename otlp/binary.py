@@ -1,7 +1,7 @@
 """OTLP/protobuf. The three signals frame their records alike, so only field numbers appear here."""
 
 from collections.abc import Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -15,7 +15,7 @@ from seamgate.otlp.limits import MAX_RECORDS, check_count
 from seamgate.otlp.mend import mend
 from seamgate.otlp.shape import check_ids
 from seamgate.otlp.signals import SCHEMAS
-from seamgate.otlp.wire import field, fields, header
+from seamgate.otlp.wire import fields, framing, header
 
 _RESOURCES, _CHILDREN = 1, 2
 # A smaller request cannot hold enough empty records to exhaust memory before they are counted.
@@ -35,14 +35,19 @@ def decode(signal: Signal, body: bytes) -> Batch:
 
 
 def encode(batch: Batch) -> bytes:
-    resources = []
-    for resource, in_resource in groupby(batch.records, attrgetter("envelope.resource")):
-        scopes = []
-        for scope, records in groupby(in_resource, attrgetter("envelope.scope")):
-            framed = ((header(_CHILDREN, len(record.data)), record.data) for record in records)
-            scopes.append(field(_CHILDREN, scope, *chain.from_iterable(framed)))
-        resources.append(field(_RESOURCES, resource, *scopes))
-    return b"".join(resources)
+    pieces: list[bytes] = []
+    runs = [
+        (envelope, list(map(attrgetter("data"), records)))
+        for envelope, records in groupby(batch.records, attrgetter("envelope"))
+    ]
+    for resource, in_resource in groupby(runs, lambda run: run[0].resource):
+        inside = [resource]
+        for envelope, records in in_resource:
+            headers = map(header, repeat(_CHILDREN), map(len, records))
+            framed = chain.from_iterable(zip(headers, records, strict=True))
+            inside += framing(_CHILDREN, [envelope.scope, *framed])
+        pieces += framing(_RESOURCES, inside)
+    return b"".join(pieces)
 
 
 def _decode_whole(signal: Signal, body: bytes) -> Batch:

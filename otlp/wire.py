@@ -1,6 +1,6 @@
 """Protobuf's framing, for putting records together and taking them apart unopened."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from seamgate.otlp.errors import Malformed
@@ -21,7 +21,12 @@ def header(number: int, size: int) -> bytes:
 
 
 def field(number: int, *pieces: bytes) -> bytes:
-    return b"".join((header(number, sum(map(len, pieces))), *pieces))
+    return b"".join(framing(number, pieces))
+
+
+def framing(number: int, pieces: Sequence[bytes]) -> list[bytes]:
+    """A field in pieces, so that its payload is not copied once for each level around it."""
+    return [header(number, sum(map(len, pieces))), *pieces]
 
 
 def fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview | None]]:

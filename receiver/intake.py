@@ -18,8 +18,10 @@ _LANES = ((256 << 10, 16), (16 << 20, min(8, (os.cpu_count() or 1) + 2)), (1 << 
 """The most inflated bytes that a lane takes, and its threads.
 
 A request queues only behind those of its own size, and stays compressed while it does. Small ones
-mostly wait for the disk, and share its commits; large ones take many times their size to decode.
+mostly wait for the disk; large ones take many times their size to decode.
 """
+_LEAST_RATIO = 3
+"""Transcripts inflate at least this much. It spares most of them a try in a lane too small."""
 
 
 def too_large(limit: int) -> TooLarge:
@@ -39,7 +41,7 @@ class Intake:
         """Commit a request whose body is still as it was sent, or raise a `Refusal`."""
         loop = asyncio.get_running_loop()
         for size, threads in self._lanes:
-            if len(sent.body) > size:
+            if len(sent.body) * (_LEAST_RATIO if compression else 1) > size:
                 continue
             share.hold(len(sent.body))
             receipt = await loop.run_in_executor(

@@ -1,5 +1,6 @@
 """Decodes large log records in parts, so that a part that repeats is decoded once."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Raw
@@ -8,7 +9,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from seamgate.otlp.json.typed import TypedDecoder
 from seamgate.otlp.repeats import WORTH_KEEPING, Repeats
-from seamgate.otlp.wire import field
+from seamgate.otlp.wire import framing
 
 WORTH_SPLITTING = range(4 << 10, 1 << 20)
 _SECOND_LEVEL = ("body", "kvlistValue", "values", "value", "kvlistValue", "values")
@@ -25,15 +26,15 @@ class SplittingDecoder:
         if not (pairs := _pairs(tree.get("body"))):
             return self._record.serialize(tree)
         del tree["body"]
-        body = field(LogRecord.BODY_FIELD_NUMBER, _map([self._outer(pair) for pair in pairs]))
-        return self._record.serialize(tree) + body
+        body = framing(LogRecord.BODY_FIELD_NUMBER, _map(map(self._outer, pairs)))
+        return b"".join([self._record.serialize(tree), *body])
 
-    def _outer(self, pair: dict[str, Any]) -> bytes:
+    def _outer(self, pair: dict[str, Any]) -> list[bytes]:
         if not (parts := _pairs(pair.get("value"))):
-            return self._pair.serialize(pair)
+            return [self._pair.serialize(pair)]
         del pair["value"]
-        value = field(KeyValue.VALUE_FIELD_NUMBER, _map([self._inner(raw) for raw in parts]))
-        return self._pair.serialize(pair) + value
+        value = framing(KeyValue.VALUE_FIELD_NUMBER, _map([self._inner(raw)] for raw in parts))
+        return [self._pair.serialize(pair), *value]
 
     def _inner(self, raw: Raw) -> bytes:
         if data := self._repeats.get(raw):
@@ -49,6 +50,8 @@ def _pairs(value: dict[str, Any] | None) -> Any:
     return value and value.get("kvlistValue", {}).get("values")
 
 
-def _map(pairs: list[bytes]) -> bytes:
-    framed = [field(KeyValueList.VALUES_FIELD_NUMBER, pair) for pair in pairs]
-    return field(AnyValue.KVLIST_VALUE_FIELD_NUMBER, *framed)
+def _map(pairs: Iterable[list[bytes]]) -> list[bytes]:
+    pieces: list[bytes] = []
+    for pair in pairs:
+        pieces += framing(KeyValueList.VALUES_FIELD_NUMBER, pair)
+    return framing(AnyValue.KVLIST_VALUE_FIELD_NUMBER, pieces)

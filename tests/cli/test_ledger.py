@@ -21,7 +21,7 @@ def test_the_ledger_proves_what_left_and_holds_no_content(gateway, collector):
 
     [entry], text = entries(gateway), output(gateway, "ledger")
 
-    assert entry["digest"] == hashlib.sha256(collector.accepted[0].body).hexdigest()
+    assert entry["digest"] == hashlib.sha256(collector.accepted[0].as_sent).hexdigest()
     assert entry["destination"].startswith(collector.endpoint)
     assert datetime.fromisoformat(entry["at"]).tzinfo
     assert entry["findings"] == {"github-token": 1}

@@ -58,7 +58,7 @@ def test_a_batch_arrives_as_it_was(exporter, upstream, logs, encoding, compressi
         body = INFLATE[compression](request.data)
         arrived = decode(Signal.LOGS, Encoding(request.content_type), body)
         assert [each.data for each in arrived.records] == [each.data for each in batch.records]
-        assert outcome == Delivered(hashlib.sha256(body).hexdigest())
+        assert outcome == Delivered(hashlib.sha256(request.data).hexdigest())
 
 
 def test_a_signal_goes_to_its_own_endpoint_first(exporter, upstream):

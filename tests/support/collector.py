@@ -19,6 +19,7 @@ class Received:
     headers: dict
     body: bytes
     """Inflated."""
+    as_sent: bytes
 
     @property
     def message(self):
@@ -76,11 +77,11 @@ class Collector:
         return b"".join(received.body for received in self.attempts)
 
     def _handle(self, request):
-        body = request.get_data()
+        body = as_sent = request.get_data()
         if request.headers.get("Content-Encoding") == "gzip":
             body = gzip.decompress(body)
         headers = {name.lower(): value for name, value in request.headers}
-        received = Received(Signal(request.path.rpartition("/")[2]), headers, body)
+        received = Received(Signal(request.path.rpartition("/")[2]), headers, body, as_sent)
         self.attempts.append(received)
         response = self.answer(received)
         if isinstance(response, int):
