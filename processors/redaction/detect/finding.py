@@ -22,7 +22,8 @@ class Matcher(NamedTuple):
     `find(text, start, end)` reports what begins on that line, and may read around it. Wherever
     it would report anything, one of the `cues` must match and end on that line or at its line
     break. Cues are Hyperscan patterns, and see a line break before and after every text. With
-    `whole`, the text takes the place of the line.
+    `whole`, the text takes the place of the line. With `near`, each finding has a cue of its own
+    that ends within a word and `lines.NEAR` bytes of its label, so a long line is read only there.
     """
 
     cues: tuple[str, ...]
@@ -30,6 +31,7 @@ class Matcher(NamedTuple):
     rule: str | None = None
     """The one rule that it reports, if so, which lets it rest while that rule is off."""
     whole: bool = False
+    near: bool = False
 
 
 def regex(pattern: str, flags: int = 0) -> re.Pattern[bytes]:

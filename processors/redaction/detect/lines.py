@@ -7,6 +7,8 @@ then read a line at a time, like any other, and not all over again for each cue 
 import re
 from itertools import pairwise
 
+NEAR = 600
+
 _BREAK = re.compile(rb"\n|\\(?=n)")
 
 
@@ -27,6 +29,14 @@ def line_at(text: bytes, position: int) -> tuple[int, int]:
         if (start or not low) and (end >= 0 or high >= len(text)):
             return start, len(text) if end < 0 else end
         reach *= 8
+
+
+def words_near(text: bytes, position: int, start: int, end: int) -> tuple[int, int]:
+    """The part of a line that lies within `NEAR` bytes of the word at a position."""
+    word = text.rfind(b" ", start, position)
+    first = text.rfind(b" ", start, max(word - NEAR, start))
+    last = text.find(b" ", position + NEAR, end)
+    return max(first, start), end if last < 0 else last
 
 
 def before(text: bytes, position: int, reach: int) -> bytes:

@@ -14,7 +14,7 @@ import hyperscan
 
 from seamgate.processors.redaction.detect.cache import cached
 from seamgate.processors.redaction.detect.finding import Matcher
-from seamgate.processors.redaction.detect.lines import line_at, lines_of
+from seamgate.processors.redaction.detect.lines import NEAR, line_at, lines_of, words_near
 
 
 class Cued(Protocol):
@@ -25,6 +25,7 @@ class Cued(Protocol):
 T = TypeVar("T", bound=Cued)
 # A matcher, the index of a text, and a span of that text.
 Place = tuple[Matcher, int, int, int]
+_NOWHERE = (0, -1)
 
 
 class Texts:
@@ -71,18 +72,26 @@ def cued_ends(screen: Screen[T], texts: Texts) -> Iterator[tuple[T, int, int]]:
 
 def cued_places(screen: Screen[Matcher], texts: Texts) -> Iterator[Place]:
     """Each matcher that was cued, once for each line, or text, that it should read."""
-    lines: list[tuple[int, int, int]] = []
-    latest: dict[int, tuple[int, int, int]] = {}
+    spans: list[tuple[int, int, int]] = []
+    lines: dict[int, tuple[int, int]] = {}
+    read: dict[int, tuple[int, int]] = {}
 
     def on_cue(number: int, _start: int, end: int, _flags: int, _context: object) -> None:
-        line = latest.get(number)
-        if line is None or not line[1] < end <= line[2] + 1:
-            latest[number] = line = number, *line_at(texts.joined, end - 1)
-            lines.append(line)
+        last = end - 1
+        start, end = read.get(number, _NOWHERE)
+        if start <= last <= end:
+            return
+        start, end = lines.get(number, _NOWHERE)
+        if not start <= last <= end:
+            start, end = lines[number] = line_at(texts.joined, last)
+        if end - start > NEAR and screen.readers[number].near:
+            start, end = words_near(texts.joined, last, start, end)
+        read[number] = start, end
+        spans.append((number, start, end))
 
     screen.scan(texts, on_cue)
     seen = set()
-    for number, start, end in lines:
+    for number, start, end in spans:
         matcher, starts = screen.readers[number], texts.starts
         index = bisect_right(starts, start) - 1
         if not matcher.whole:

@@ -114,6 +114,7 @@ MATCHERS = (
             f"(?:{b'|'.join(DIRECTIVES).decode()}){any_link('space')}",
         ),
         _on_line,
+        near=True,
     ),
     Matcher(
         (

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from string import ascii_letters
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.placeholders import is_generated, is_placeholder
@@ -111,13 +112,18 @@ def _is_random(match: re.Match[bytes]) -> bool:
 
 
 _AWS_ID = regex("A[KS]IA[A-Z0-9]{16}")
+_BASE64_AS_X = bytes.maketrans(f"{ascii_letters}0123456789+/".encode(), b"x" * 64)
 _AWS_SECRET = regex(r"(?<![A-Za-z0-9+/\\%])[A-Za-z0-9+/]{40}(?![A-Za-z0-9+/=])")
 
 
 def _aws_secrets(text: bytes, start: int, end: int) -> Iterator[Finding]:
     """A secret key has no prefix, and is known by the id beside it."""
     for key_id in _AWS_ID.finditer(text, start, end):
-        for match in _AWS_SECRET.finditer(text, max(key_id.start() - 120, 0), key_id.end() + 200):
+        low, high = max(key_id.start() - 120, 0), key_id.end() + 200
+        # The pattern is slow to search with, and few ids have any run that long beside them.
+        if b"x" * 40 not in text[low:high].translate(_BASE64_AS_X):
+            continue
+        for match in _AWS_SECRET.finditer(text, low, high):
             if match.start() < key_id.end() + 150 and not is_hex(match[0]) and _is_random(match):
                 yield Finding(*match.span(), "aws-secret-key")
 

@@ -38,6 +38,19 @@ def test_the_screen_misses_nothing_that_the_plain_search_finds(everything, batch
     assert everything.scan(batch) == plain
 
 
+@settings(max_examples=40)
+@given(st.lists(st.tuples(whole, st.integers(0, 300)), max_size=4))
+def test_nor_does_it_on_a_long_line(detector, parts):
+    line = b"".join(text.replace(b"\n", b" ") + b" etc." * gap for text, gap in parts)
+    assert detector.scan([line]).get(0, []) == detector.find(line)
+
+
+def test_a_labelled_value_is_found_whole_however_long(detector):
+    prose, value = b"and so on " * 200, b"aB3dE6fGh8" * 500
+    line = b"%b token=%b %b" % (prose, value, prose)
+    assert [line[start:end] for start, end, _ in detector.scan([line])[0]] == [value]
+
+
 @settings(max_examples=400)
 @given(st.lists(whole, max_size=4), st.sampled_from([b" ", b"\n", b", ", b"\\n", "，".encode()]))
 def test_spans_fall_on_characters_and_a_second_pass_finds_nothing(detector, parts, separator):
