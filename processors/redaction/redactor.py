@@ -98,7 +98,7 @@ class _Run:
             return
         plain = [record for record in records if id(record) not in careful] if careful else records
         for needle in [b""] if group.is_crowded else group.plain:
-            for record in [record for record in plain if needle in record.data]:
+            for record in _holding(plain, needle):
                 try:
                     record.data, swapped = substitution.apply(record.data, needle)
                     add_findings(record, self._counts.get(swapped) or self._count(swapped, hits))
@@ -114,10 +114,10 @@ class _Run:
         ):
             for record in records:
                 try:
-                    inspect = id(record) in careful
-                    (self._inspect(record, group, hits, wrapping) if inspect else wrapping).wrap(
-                        record
-                    )
+                    if id(record) in careful:
+                        self._inspect(record, group, hits, wrapping).wrap(record)
+                    else:
+                        wrapping.wrap(record)
                 except Exception as error:
                     self._failures.withhold(record, error)
 
@@ -128,7 +128,7 @@ class _Run:
         if (group.is_crowded and group.contextual) or (is_huge and group.plain):
             return records
         signs = (*group.contextual, *wrapping.secrets)
-        found = [record for sign in signs for record in records if sign in record.data]
+        found = [record for sign in signs for record in _holding(records, sign)]
         return [*found, *filter(self._rules.may_select, records)] if self._rules.selects else found
 
     def _count(self, swapped: tuple[bytes, ...], hits: Hits) -> dict[str, int]:
@@ -156,3 +156,8 @@ class _Run:
         if any(secret in around for secret in inspection.secrets):
             return self._envelopes.redact(record.envelope, record.event_type, inspection.secrets)
         return wrapping
+
+
+def _holding(records: list[Record], needle: bytes) -> list[Record]:
+    # On small records `in` takes twice as long: it first tries to read the needle as an integer.
+    return [record for record in records if record.data.find(needle) >= 0]
