@@ -11,7 +11,7 @@ from seamgate.otlp.assembly import Assembly
 from seamgate.otlp.batch import Batch, Envelope, Signal
 from seamgate.otlp.errors import Invalid, Malformed
 from seamgate.otlp.json import plain, syntax
-from seamgate.otlp.json.splitting import WORTH_SPLITTING, SplittingDecoder
+from seamgate.otlp.json.splitting import HEADER_SIZES, SplittingDecoder, may_be_header
 from seamgate.otlp.json.typed import UNUSUAL, TypedDecoder
 from seamgate.otlp.limits import check_count
 from seamgate.otlp.signals import SCHEMAS
@@ -98,7 +98,7 @@ def _add_records(signal: Signal, records: list[Raw], envelope: Envelope, into: A
     typed, are_logs = _typed_decoder(signal, camel=True), signal is Signal.LOGS
     for raw in records:
         try:
-            if are_logs and len(raw) in WORTH_SPLITTING:
+            if are_logs and len(raw) in HEADER_SIZES and may_be_header(raw):
                 into.add(envelope, _splitting_decoder().decode(raw))
             else:
                 into.add(envelope, typed.decode(raw))

@@ -1,4 +1,4 @@
-"""Decodes large log records in parts, so that a part that repeats is decoded once."""
+"""Decodes a request header in parts, so that the tool schemas in it are decoded once."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,8 +11,13 @@ from seamgate.otlp.json.typed import TypedDecoder
 from seamgate.otlp.repeats import WORTH_KEEPING, Repeats
 from seamgate.otlp.wire import framing
 
-WORTH_SPLITTING = range(4 << 10, 1 << 20)
+HEADER_SIZES = range(4 << 10, 1 << 20)
 _SECOND_LEVEL = ("body", "kvlistValue", "values", "value", "kvlistValue", "values")
+
+
+def may_be_header(raw: Raw) -> bool:
+    """Either answer decodes the same. Other large records are mostly text, and slower in parts."""
+    return b'"header"' in bytes(memoryview(raw)[:1024])
 
 
 class SplittingDecoder:
