@@ -1,4 +1,4 @@
-"""Texts that must be read together: a stream's fragments, a key's lines, a command's words."""
+"""Texts that must be read together: a stream's fragments, a file's lines, a command's words."""
 
 import re
 from collections import defaultdict
@@ -11,13 +11,21 @@ from seamgate.processors.redaction.detect.finding import Finding
 
 STREAM = b"stream"
 _FLAG = re.compile(rb"(?:-[A-Za-z]\S{0,38}|--[a-z][\w-]*)\Z")
-COLUMN_CUE = re.compile(
+_KEY_LINE_OR_FLAG = re.compile(
     # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
     rb"""[\s\d:|>+#"'-]{0,24}+(?:(?:BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY"""
     rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)|" + _FLAG.pattern
 )
-"""A text that calls for reading the list that it stands in: a line of a key, or a flag."""
-_KEY_LINE_IN_JSON = compile_pattern(r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"')
+_LABELS = tuple(
+    "password passwd passphrase pwd _pass secret token _key -key apikey cookie authorization 密码 "
+    "</key </name".encode().split()
+)
+_AFTER_LABEL = b" \r\"',:=|>[({-"
+_CUE_IN_JSON = compile_pattern(
+    r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"'
+    rf"""|(?i:{b"|".join(_LABELS).decode()})(?:[ ',:=|>\[({{-]|\\["r])*" ?[,\]}}]"""
+)
+_HEADER_NAME = re.compile(rb"(?i)(?:\w+(?:-\w+)+|cookie|authorization)\Z")
 _FRAGMENTS = {b"texts": b"text", b"text": b"text", b"args": b"tool", b"argumentsDelta": b"tool"}
 
 
@@ -42,8 +50,19 @@ class Passage:
         return [(field, field.value) for field in fields if isinstance(field.value, bytes)]
 
 
-def has_key_line(document: bytes) -> bool:
-    return _KEY_LINE_IN_JSON.search(document) is not None
+def cues_column(text: bytes) -> bool:
+    """Whether a text calls for reading the list that it stands in.
+
+    A line of a key does, and so does a flag or a label whose value may be in the next text.
+    """
+    if len(text) < 200 and text.rstrip(_AFTER_LABEL).lower().endswith(_LABELS):
+        return True
+    return _KEY_LINE_OR_FLAG.match(text) is not None
+
+
+def holds_column_cue(document: bytes) -> bool:
+    """Whether a key's line or such a label may be among the strings of a JSON document."""
+    return _CUE_IN_JSON.search(document) is not None
 
 
 def stream_passages(stream: Field) -> Iterator[Passage]:
@@ -89,5 +108,10 @@ class Columns:
         holders = self._unread[rows].pop(line.key, None)
         if not holders:
             return None
-        is_command = line.key is None and any(map(_FLAG.match, rows.texts()))
-        return Passage.joining(holders, b" " if is_command else b"\n")
+        return Passage.joining(holders, _separator(rows.texts()) if line.key is None else b"\n")
+
+
+def _separator(texts: list[bytes]) -> bytes:
+    if any(map(_FLAG.match, texts)):
+        return b" "
+    return b": " if len(texts) == 2 and _HEADER_NAME.match(texts[0]) else b"\n"

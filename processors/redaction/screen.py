@@ -10,7 +10,7 @@ from seamgate.processors.landmarks import CONSENTING_SESSION, may_be_event
 from seamgate.processors.memo import Memo
 from seamgate.processors.redaction.abridged import Abridged, tool_schemas
 from seamgate.processors.redaction.detect.finding import Finding
-from seamgate.processors.redaction.passages import COLUMN_CUE, STREAM, has_key_line
+from seamgate.processors.redaction.passages import STREAM, cues_column, holds_column_cue
 from seamgate.processors.redaction.rules import Rules
 
 PAIR_VALUE = b"value"
@@ -87,7 +87,7 @@ class Screen:
         events = {text: self._abridged(text) for text in filter(may_be_event, texts)}
         found = self._scan([text for text in texts if text not in events] if events else texts)
         scanned = self._scan([event.text for event in events.values()])
-        lines = set(filter(COLUMN_CUE.match, texts))
+        lines = set(filter(cues_column, texts))
         inside = {}
         for text, event in events.items():
             if findings := scanned.get(event.text):
@@ -114,9 +114,10 @@ class Screen:
 
     def _inside(self, event: Abridged, findings: list[Finding]) -> Needles:
         rules = self._rules
-        if rules.by_field or rules.need_context(event.text, findings) or has_key_line(event.text):
+        text = event.text
+        if rules.by_field or rules.need_context(text, findings) or holds_column_cue(text):
             return None
-        keys = set(_JSON_KEY.findall(event.text))
+        keys = set(_JSON_KEY.findall(text))
         if event.needles is None or (findings and CONSENTING_SESSION in keys):
             return None
         return few([*event.needles, *(b'"%b"' % key for key in self.keys.hits(keys))])

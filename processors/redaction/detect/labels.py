@@ -44,7 +44,7 @@ STRONG_STEMS = "|".join(
         *(f"{kind}[ _.-]?key" for kind in _SURE_KEYS),
         *(f"{kind}[ _.-]?token" for kind in _SURE_TOKENS),
         _EUROPEAN_PASSWORD,
-        "pass|pwd|pswd|pw|psk|secret|masterauth|shared[_-]?key|keymaterial",
+        "pass|pwd|pswd|pw|psk|secret|masterauth|shared[_-]?key|keymaterial|rediscli_auth",
     ]
 )
 WEAK_STEMS = (
@@ -77,7 +77,8 @@ _LABELS = tuple(
     (regex(rf".*\b(?:{pattern})\b"), rule, proof)
     for pattern, rule, proof in (
         (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*pwd|pswd|psk|masterauth", "password", 0),
-        (r"pre ?shared key|key material", "password", 0),
+        (r"pre ?shared key|key material|rediscli auth", "password", 0),
+        (r"(?:vault|app ?role) secret id", "secret", 0),
         (rf"{_ACCOUNT} ?(?:pass|pw)", "password", 0),
         (r"pass|pw|passwords", "password", 1),
         (rf"{_NO_CREDENTIAL} (?:key token|token|key|secret)|^(?:user )?signingkey", "", 0),
@@ -87,7 +88,7 @@ _LABELS = tuple(
         (r"credentials?|creds", "password", 1),
         (r"authorization", "auth-header", 1),
         (r"jsessionid|phpsessid", "cookie", 1),
-        (r"redis(?:cli)? auth$", "password", 1),
+        (r"redis auth$", "password", 1),
         (r"auth$", "secret", 1),
         (r"\w+ (?:key|salt|pat|sk)|pepper|(?:api|access|auth) tokens", "secret", 2),
         (r"key", "secret", 3),

@@ -14,8 +14,8 @@ _ASIDE = (
 )
 _TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As String) ?|\[\w*\] ?)"
 # A line break, and the next line's number, diff mark or file name.
-_BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|- |→)|[+-]|[\w./-]+-\d+- )?[ \t]*"
-_SPACE = rf"(?:{_BREAK}|[ \t]*)"
+BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|- |→)|[+-]|[\w./-]+-\d+- )?[ \t]*"
+_SPACE = rf"(?:{BREAK}|[ \t]*)"
 _ATTRIBUTE = (
     rf"(?:[\"']?(?:type|description|sensitive|id|name|class)[\"']? *[:=] *"
     rf"(?:\"[^\"\n\\]*\"|\w+),?{_SPACE})"
@@ -38,10 +38,10 @@ LINKS = {
     # password: str = "…", password == "…"
     "code": rf"{_CLOSE}\)?[ \t]*(?:[=!]==?|\|\||\?\?|or |\.equals\()[ \t]*|{_TYPE}= *",
     # password: |
-    "block": rf"{_CLOSE}: *[|>][+-]?{_BREAK}",
+    "block": rf"{_CLOSE}: *[|>][+-]?{BREAK}",
     # "api_keys": ["…", "…"]
     "list": rf"{_CLOSE} ?[:=] ?\[{_SPACE}",
-    "wrapped": rf"{_CLOSE} ?(?::|：|= ?[(\\]?){_BREAK}(?:- )?",
+    "wrapped": rf"{_CLOSE} ?(?::|：|= ?[(\\]?){BREAK}(?:- )?",
     "assign": (
         rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝|】)(?:\*\* )?[ \t]*"
         r"(?:!!str +|&\w+ +)?"  # YAML's tags and anchors
@@ -78,4 +78,4 @@ def any_link(*kinds: str) -> str:
 
 def loose_link(*kinds: str) -> str:
     """The same with any margin after a line break, for a cue that would be too large otherwise."""
-    return any_link(*kinds).replace(_BREAK, r"[ \t]*\r?\n *\S*[ \t]*")
+    return any_link(*kinds).replace(BREAK, r"[ \t]*\r?\n *\S*[ \t]*")

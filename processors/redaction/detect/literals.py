@@ -9,7 +9,8 @@ from seamgate.processors.redaction.detect.shapes import is_wordy, words
 # What may stand before the quote that opens a literal.
 _PREFIX = (
     r"(?:(?:new )?(?:\[\]byte|String(?:::from)?|Some|Secret\w{0,6}(?:::new)?|Buffer\.from|"
-    r"aws\.String|str|bytes|_T|TEXT|crypt|MD5|SHA\d)?\( ?)?(?:[bBrRuUfFLNE@$]|u8|rb|br)?"
+    r"aws\.String|str|bytes|_T|TEXT|crypt|MD5|SHA\d)?\( ?|Field\((?:default=)?)?"
+    r"(?:[bBrRuUfFLNE@$]|u8|rb|br)?"
 )
 OPENING = _PREFIX + "(?:[\"'`]|“|‘|「|【)"
 # An escaped delimiter. What follows it is read once the text is decoded.
@@ -22,6 +23,7 @@ _QUOTED = regex(
     + r"""'((?:[^'"\\\n]++|\\.|''(?=\w)|"(?![,:\]}]))*+)'|`([^`"\n]*+)`|"""
     + r"""(?:“|‘|「|【)([^"\n]{1,200}?)(?:”|’|」|】))"""
 )
+_LEFT_OPEN = regex(rf"[\"'](?=[A-Za-z0-9])|{_PREFIX}[\"'](?=[A-Za-z0-9][^\s\"']{{0,200}}+$)")
 # What lies between two literals, when the quote after a label closes one: "pw=" + pw + "&".
 _BETWEEN_LITERALS = regex(
     r"\s|.*\s\Z|[+.,&][\w$.()\[\]]*[+.,&]\Z|[,:;)\]}]+(?:\s|[{\[]*(?:\w+:)?\Z|[\w.]+\(\Z)"
@@ -81,8 +83,8 @@ def read_value(text: bytes, start: int, limit: int) -> Value | None:
             return None
         return Value(first, last, quoted=True)
     # A literal that was cut short has no closing quote.
-    if text[start : start + 1] in (b'"', b"'") and text[start + 1 : start + 2].isalnum():
-        start += 1
+    if opening := _LEFT_OPEN.match(text, start):
+        start = opening.end()
     if not (bare := _BARE.match(text, start, limit)):
         return None
     word = bare[0].rstrip(b".:")

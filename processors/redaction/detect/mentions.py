@@ -65,6 +65,15 @@ _ELEMENT_CONTENT = regex(
 )
 _ODBC_BRACES = regex(r"\{([^}\"\n]*[^\w}\"\n][^}\"\n]*)\}")
 
+# What stands where a value would, after something that only looks like a label.
+_SOURCE_FILE = regex(
+    r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|c|cc|cpp|hpp|php|sh|vue|html|css|md|rst)\Z"
+)
+# A text file may well hold nothing but the password.
+_GREP_MARGIN = regex(r"[\w.-]*\.(?!txt)\w+:\d+:")
+_IN_ARN = regex(r"arn:aws\S*\Z")
+_MOUNT_OPTION = regex(r"(?:id|src|source|type|env)=")
+
 _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 
 # What may follow a value.
@@ -163,7 +172,7 @@ class Mention(NamedTuple):
                 return None if self.text[value.start] == ord("-") else Proof.NONE
             case "pair":
                 # Two strings side by side are more often items of a list than a name and a value.
-                if not self.lead[:-1].rstrip().endswith((b"(", b"{", b"[")):
+                if not self.lead[:-1].rstrip(b" \tbu").endswith((b"(", b"{", b"[")):
                     return None
                 is_set = name.isupper() or _SETTING_CALL.search(self.lead)
                 return Proof.NONE if is_set and self.text.startswith(b")", value.end + 1) else doubt
@@ -193,8 +202,8 @@ class Mention(NamedTuple):
         """The same for a bare word, which may well be code, or the next word of a sentence."""
         follower = self.text[value.end : value.end + 1]
         in_call = follower in (b",", b")") and not self._is_outside_code(value)
-        is_setting = self.link[0] in (b"=", b":-") and not in_call
-        if word.startswith((b"=", b":", b"--", b"//", b"AWS4-")) or self._is_homonym():
+        is_setting = (self.link[0] in (b"=", b":-") or self._is_default(word)) and not in_call
+        if word.startswith((b"=", b":", b"--", b"//", b"AWS4-")) or self._is_homonym(word):
             return None
         # An argument of a command is no expression either.
         is_argument = self.link.lastgroup == "space" and self._is_option()
@@ -252,15 +261,27 @@ class Mention(NamedTuple):
         return Proof.RANDOM
 
     def _is_outside_code(self, value: Value) -> bool:
-        """Whether a comma after a value belongs to a URL, to `mount -o`, or to a sentence."""
+        """Whether a comma after a value belongs to a URL, to a list of options or to a sentence."""
         if self.lead[-1:] in _SEPARATORS:
             return True
-        is_option = self.lead.endswith(b",") and b" -o " in self.lead
+        is_option = (self.lead.endswith(b",") and b" -o " in self.lead) or b" --set" in self.lead
         is_cited = self.name.isupper() and _CLAUSE.match(self.text, value.end) is not None
         return b"(" not in self.lead and (is_option or is_cited)
 
-    def _is_homonym(self) -> bool:
-        """Whether the label is a test runner's verdict, a command, or the file `/etc/passwd`."""
+    def _is_default(self, word: bytes) -> bool:
+        """Whether the word is a variable's default, as in `${DB_PASSWORD:=hunter}`."""
+        is_slot = self.lead.endswith(b"${") and (self.name.isupper() or b"." in self.name)
+        return is_slot and self.link[0] in (b":", b":=") and word[:1].isalpha()
+
+    def _is_homonym(self, word: bytes) -> bool:
+        """Whether the label is a test runner's verdict, a command, a file or part of an ARN."""
+        if _SOURCE_FILE.search(self.name) and b"=" not in self.link[0]:
+            return True
+        is_place = _GREP_MARGIN.match(self.name + b":" + word) or _IN_ARN.search(self.lead)
+        if is_place and self.link[0] == b":":
+            return True
+        if self.name == b"--secret":
+            return _MOUNT_OPTION.match(word) is not None
         if self.name == b"sshpass":
             return self.link.lastgroup == "space"
         if self.name == b"PASS":

@@ -65,6 +65,39 @@ def test_a_private_key_with_one_string_for_each_line(default, event, kept, row):
     assert result.findings == {"private-key": str(after).count("[REDACTED:")}
 
 
+@pytest.mark.parametrize("row", [lambda n, text: text, lambda n, text: {"number": n, "text": text}])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "env:\n- name: DB_PASSWORD\n  value: {}\n- name: PORT",
+        "<key>Password</key>\n<string>{}</string>",
+        "password: |\n  {}",
+        "args:\n  - --password\n  - {}",
+        "kind: Secret\nstringData:\n  dsn: {}\ntype: Opaque",
+        "user,password\nada,{}",
+    ],
+)
+def test_a_label_reaches_a_value_on_the_next_line_of_a_list(default, event, row, text):
+    def body(value):
+        return {"lines": [row(n, line) for n, line in enumerate(text.format(value).split("\n"))]}
+
+    result = redact(default, event(body("Maple2031x")))
+    [rule] = result.findings
+    assert result.body == body(f"[REDACTED:{rule}]")
+
+
+def test_headers_as_pairs_are_read_as_headers(default, event):
+    headers = [["Cookie", "sid=cOHAjwla7GOmrw"], ["X-Api-Key", "N2mTBhbcMAzf"], ["Accept", "a/b"]]
+    body = {"headers": headers, "required": ["password", "confirm"]}
+    assert redact(default, event(body)).body == body | {
+        "headers": [
+            ["Cookie", "sid=[REDACTED:cookie]"],
+            ["X-Api-Key", "[REDACTED:secret]"],
+            ["Accept", "a/b"],
+        ]
+    }
+
+
 @pytest.mark.parametrize("description", ["Runs a command.", f"Log in with {TOKEN}"])
 def test_repeated_tool_schemas_hide_nothing_in_or_around_them(default, event, description):
     tools = [{"name": f"tool{n}", "description": description} for n in range(80)]

@@ -49,6 +49,8 @@ _NAME_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456
 _IN_ESCAPE = regex(r"(?<=\\)[nrtux]|(?<=%)[0-7][0-9A-F]|(?<=[\[;])\d+m")
 
 _NEXT_ITEM = regex(r"[\"'],\s{0,80}(?=[\"'])")
+# A plan or a diff shows a value, and what it becomes.
+_BECOMES = regex(r"[\"'] [-=]> (?=[\"'])")
 
 
 def _on_line(text: bytes, start: int, end: int) -> Iterator[Finding]:
@@ -72,13 +74,14 @@ def _on_line(text: bytes, start: int, end: int) -> Iterator[Finding]:
         while value:
             covered = value.end
             yield Finding(value.start, value.end, label.rule)
-            value = _next_item(text, value, label) if link.lastgroup == "list" else None
+            value = _next_value(text, value, label, in_list=link.lastgroup == "list")
 
 
-def _next_item(text: bytes, previous: Value, label: Label) -> Value | None:
-    comma = _NEXT_ITEM.match(text, previous.end)
-    item = comma and read_value(text, comma.end(), comma.end())
-    return item if item and is_secret(text[item.start : item.end], label, Proof.UNUSUAL) else None
+def _next_value(text: bytes, previous: Value, label: Label, *, in_list: bool) -> Value | None:
+    between = (_NEXT_ITEM if in_list else _BECOMES).match(text, previous.end)
+    value = between and read_value(text, between.end(), between.end())
+    proof = Proof.UNUSUAL if in_list else Proof.NONE
+    return value if value and is_secret(text[value.start : value.end], label, proof) else None
 
 
 def _on_lines_up_to(text: bytes, start: int, end: int) -> Iterator[Finding]:

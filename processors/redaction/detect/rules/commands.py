@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.labels import Proof
 from seamgate.processors.redaction.detect.lines import before
-from seamgate.processors.redaction.detect.literals import Value, read_value
+from seamgate.processors.redaction.detect.links import BREAK
+from seamgate.processors.redaction.detect.literals import Value, is_variable, read_value
 from seamgate.processors.redaction.detect.values import is_secret
 
 _WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'|;&-][^\s"'|;&]*+)"""
@@ -142,6 +143,22 @@ _TWICE = regex(
     r" ?\| ?(?:sudo )?(?:smb)?passwd"
 )
 
+# Manifests and launch files give each argument a line of its own.
+_FLAG_ABOVE = (
+    rf"--[\w.-]*(?:password|passwd|secret|token|api-?key|requirepass)"
+    rf"(?:[\"']?{BREAK}- |[\"'],{BREAK})"
+)
+_ITEM_BELOW = regex(_FLAG_ABOVE)
+
+
+def _below_flag(text: bytes, start: int, end: int) -> Iterator[Finding]:
+    for flag in _ITEM_BELOW.finditer(text, start, end):
+        value = read_value(text, flag.end(), flag.end() + _REACH)
+        word = text[value.start : value.end] if value else b"-"
+        proof = Proof.UNUSUAL if is_variable(word) or b"pass" not in flag[0] else Proof.NONE
+        if value and not word.startswith(b"-") and is_secret(word, proof=proof):
+            yield Finding(value.start, value.end, "password")
+
 
 def _typed_twice(text: bytes, start: int, end: int) -> Iterator[Finding]:
     for match in _TWICE.finditer(text, start, end):
@@ -167,5 +184,6 @@ MATCHERS = (
         lambda match: is_secret(match[match.lastindex or 0]),
     ),
     Matcher((_USER_THEN_PASSWORD,), _after_user, "password"),
+    Matcher((_FLAG_ABOVE,), _below_flag, "password", whole=True),
     Matcher((r"\\n[^\n]*\| ?(?:sudo )?(?:smb)?passwd",), _typed_twice, "password", whole=True),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.labels import Proof
 from seamgate.processors.redaction.detect.literals import is_code, is_variable
-from seamgate.processors.redaction.detect.shapes import is_jumbled
+from seamgate.processors.redaction.detect.shapes import is_hex, is_jumbled, is_random
 from seamgate.processors.redaction.detect.values import is_secret
 
 _TOPIC = "(?i:password|passwd|passphrase|bcrypt\\.|密码|口令|creds|credentials:)"
@@ -65,6 +65,11 @@ def _is_unusual(value: bytes) -> bool:
     return not is_other and is_secret(value, proof=Proof.UNUSUAL)
 
 
+def _is_account_password(value: bytes) -> bool:
+    is_long = len(value) >= 12 and value.isalnum() and not value.isalpha() and not is_hex(value)
+    return (is_long and is_random(value)) or (b"/" not in value and _is_chosen(value, loosely=True))
+
+
 _ACCOUNT = (
     r"(?:(?i:creds|credentials?|log ?in|sign ?in|auth)(?: (?:are|is|with|as|using))?(?:[:=] ?| )|"
     r"(?:账号|帐号|账户|用户名)(?:/|和)?密码(?:是|为)?(?:：|:)? ?)"
@@ -100,6 +105,6 @@ MATCHERS = (
         "password",
         rf"{_ACCOUNT}{_CHARACTER}{{6}}",
         rf"{_ACCOUNT}(?!//)({_CHARACTER}{{6,64}}?)(?=[.,;)]?(?:[\s\"'`\xe3-\xef]|$))",
-        lambda match: b"/" not in match[1] and _is_chosen(match[1], loosely=True),
+        lambda match: _is_account_password(match[1]),
     ),
 )

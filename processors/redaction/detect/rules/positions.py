@@ -7,7 +7,10 @@ from seamgate.processors.redaction.detect.labels import Proof
 from seamgate.processors.redaction.detect.placeholders import is_generated
 from seamgate.processors.redaction.detect.values import SECRET, is_secret
 
-_LITERAL = r"""(?:'((?:[^'"\\]|\\.|''){1,200}+)'|"((?:[^"\\]|\\.){1,200}+)")"""
+_LITERAL = (
+    r"""(?:'((?:[^'"\\]|\\.|''){1,200}+)'|"((?:[^"\\]|\\.){1,200}+)\""""
+    r"""|["'](\w[^\s"'\\]{5,200}+)\Z)"""  # Cut short.
+)
 _ARGUMENT = r"""(?:'[^']{0,200}+'|"[^"]{0,200}+"|[\w.]{1,60}+)"""
 _IDENTIFIED = r"(?i:identified (?:by|with \w+ (?:by|as)) (?:password )?|password for \S+ ?= ?)"
 _SIGN_IN = (
@@ -29,6 +32,7 @@ _PIN = r"(?:_PIN|\bPIN|\bpin_?[cC]ode|\bpin)[\"']?(?: ?[:=] ?| is )[\"']?(\d{4,8
 # Labels that mean a credential only in these very spellings.
 _VAGUE = (
     r"(?:\bSK ?(?:[:=]|：) ?[\"']?|sonar\.login=|AWS A[KS]IA\w{16}:"
+    r"|(?i:x-honeycomb-team)[\"']?[:=] ?[\"']?|OTLP_\w*HEADERS[\"']?[:=] ?[\"']?[\w-]+="
     r"|cookies ?= ?\{[\"']\w+[\"']: ?[\"'])"
 )
 _CRYPT = r"(?:\$(?:[156y7]|2[abxy]|apr1|gy|argon2i?d?)\$|\{S?SHA\})"
@@ -57,7 +61,7 @@ MATCHERS = (
     by_pattern(
         "password",
         rf"{_SIGN_IN}[^\n,]*, ?[\"']",
-        rf"{_SIGN_IN} ?{_ARGUMENT}, ?{_LITERAL}(?=[)\].])",
+        rf"{_SIGN_IN} ?{_ARGUMENT}, ?{_LITERAL}(?![^)\].])",
         _is_password,
     ),
     by_pattern("password", _CONNECT, rf"{_CONNECT}(?:{_ARGUMENT}, ?){{2}}{_LITERAL}", _is_password),

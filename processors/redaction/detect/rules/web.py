@@ -51,6 +51,7 @@ def _is_user_and_password(credential: bytes) -> bool:
 
 _USER_AND_PASSWORD = regex(r"[!-~]{2,}:[ -~]*\Z")
 
+_CONCATENATED = r"[\"'] ?[+.] ?[\"']"
 _KEY_AS_USER = r"\s(?:-u|--user) [\"']?([\w-]{16,}):"
 _SIGNATURE = (
     r"(?:[?&;](?i:sig|sign|[\w-]{0,12}signature|hmac|x-(?:amz|goog|oss)-credential|code|key|"
@@ -92,10 +93,12 @@ MATCHERS = (
     ),
     by_pattern(
         "auth-header",
-        rf"(?i:bearer)[ +]+[\w.~+/=|:$!@#%*-]{{6}}|(?i:basic)[ +]+[a-z+/]*[A-Z0-9]|"
+        rf"(?i:bearer)[ +]+(?:{_CONCATENATED})?[\w.~+/=|:$!@#%*-]{{6}}|"
+        rf"(?i:basic)[ +]+(?:{_CONCATENATED})?[a-z+/]*[A-Z0-9]|"
         rf"(?i:authorization)[^\n]{{1,12}}{SCHEMES}[ +]",
         rf"(?i:(authorization[\"'`]?\]?[ \t]{{0,3}}[:=, ]>?[ \t]{{0,3}}\[?[bf]?[\"'`]?)|(?=b))"
-        rf"({SCHEMES})[ +]++((?:[\w~+/=|$!@#%*-]|[.:](?=[\w-])){{6,}}+)(?![({{\[])",
+        rf"({SCHEMES})[ +]++(?:{_CONCATENATED})?"
+        r"((?:[\w~+/=|$!@#%*-]|[.:](?=[\w-])){6,}+)(?![({\[])",
         _is_authorization,
     ),
     # An API key as the user's name, with no password.
