@@ -1,8 +1,35 @@
 """Builds a batch from whatever a decoder could and could not read."""
 
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import TypeVar
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+
 from seamgate.otlp.batch import Batch, Envelope, Record, Signal
 from seamgate.otlp.errors import Invalid, Malformed
 from seamgate.otlp.shape import count_points
+
+T = TypeVar("T")
+
+_MOST_SALVAGED = 64
+
+
+def salvage(fields: Iterable[T], read: Callable[[T], bytes]) -> bytes:
+    """What can be read of a log record, field by field. It says if any had to be dropped."""
+    tried, kept = list(islice(fields, _MOST_SALVAGED + 1)), []
+    for field in tried[:_MOST_SALVAGED]:
+        with suppress(Malformed):
+            kept.append(read(field))
+    note = LogRecord(dropped_attributes_count=len(tried) - len(kept))
+    return b"".join(kept) + note.SerializeToString()
+
+
+class Unreadable(Invalid):
+    """A request with no valid record. Its `batch` has what remains of them."""
+
+    batch: Batch
 
 
 class Assembly:
@@ -21,7 +48,10 @@ class Assembly:
         self._faults.append(fault)
 
     def batch(self) -> Batch:
+        batch = Batch(self._signal, self._records)
         unreadable = sum(fault.reason == Malformed.reason for fault in self._faults)
         if unreadable and unreadable == len(self._records):
-            raise Invalid(f"no record in the request is valid: {self._faults[0]}")
-        return Batch(self._signal, self._records)
+            refusal = Unreadable(f"no record in the request is valid: {self._faults[0]}")
+            refusal.batch = batch
+            raise refusal
+        return batch

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from seamgate.otlp.assembly import Assembly
+from seamgate.otlp.assembly import Assembly, salvage
 from seamgate.otlp.batch import Batch, Envelope, Signal
 from seamgate.otlp.errors import Invalid, Malformed
 from seamgate.otlp.limits import MAX_RECORDS, check_count
@@ -118,7 +118,8 @@ def _without(data: memoryview, unwanted: int) -> memoryview:
 def _remains(signal: Signal, record: memoryview) -> bytes:
     if signal is not Signal.LOGS:
         return b""
+    rest = (whole for number, whole, _ in fields(record) if number != LogRecord.BODY_FIELD_NUMBER)
     try:
-        return mend(LogRecord, _without(record, LogRecord.BODY_FIELD_NUMBER), 3).SerializeToString()
+        return salvage(rest, lambda field: mend(LogRecord, field, 3).SerializeToString())
     except Malformed:
         return b""

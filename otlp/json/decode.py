@@ -1,13 +1,14 @@
 """Decodes a request: its frame first, then each record by the fastest way that can read it."""
 
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
 from google.protobuf.message import Message
 from msgspec import Raw
 
-from seamgate.otlp.assembly import Assembly
+from seamgate.otlp.assembly import Assembly, salvage
 from seamgate.otlp.batch import Batch, Envelope, Signal
 from seamgate.otlp.errors import Invalid, Malformed
 from seamgate.otlp.json import plain, syntax
@@ -121,8 +122,7 @@ def _add_unusual(signal: Signal, raw: Raw, envelope: Envelope, into: Assembly) -
 def _remains(signal: Signal, tree: Any) -> bytes:
     if signal is not Signal.LOGS or not isinstance(tree, dict):
         return b""
-    kept = {key: value for key, value in tree.items() if key.startswith(("attributes", "time"))}
-    try:
-        return plain.serialize(SCHEMAS[signal].record, kept, 3)
-    except Malformed:
-        return b""
+    times = ({key: value} for key, value in tree.items() if key.startswith("time"))
+    pairs = tree["attributes"] if isinstance(tree.get("attributes"), list) else ()
+    fields = chain(times, ({"attributes": [pair]} for pair in pairs))
+    return salvage(fields, lambda field: plain.serialize(SCHEMAS[signal].record, field, 3))

@@ -49,7 +49,9 @@ def identify(batch: Batch, profile: Profile, sender: str) -> None:
             elif kind == profile.consent or (
                 kind in profile.addressed_consents and _addressee(record.data) == name
             ):
-                role = Role.EVENT if _is_inherited(seq, found) else Role.CONSENT
+                # An attribute that could not be read may have said that a fork inherited it.
+                is_partial = record.withheld and head.dropped_attributes_count
+                role = Role.EVENT if is_partial or _is_inherited(seq, found) else Role.CONSENT
             else:
                 role = Role.RUN_START if kind == profile.run_start else Role.EVENT
             version = found.get(_FORMAT_VERSION)

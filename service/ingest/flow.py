@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from seamgate.otlp.batch import Batch, Role
-from seamgate.otlp.codec import decode
 from seamgate.otlp.errors import Refusal, Unavailable
-from seamgate.processors.gate.identity import identify
 from seamgate.processors.gate.policy import DISABLED_NOTICE, Gate
 from seamgate.processors.outcome import WITHHELD_BY_PROCESSOR, WITHHELD_BY_RULE
 from seamgate.receiver.consumer import Export, Receipt
@@ -17,7 +15,7 @@ from seamgate.service.delivery.lane import Lanes
 from seamgate.service.housekeeping import Housekeeping
 from seamgate.service.ingest.admission import Admission
 from seamgate.service.ingest.packing import Output, Packing
-from seamgate.service.ingest.processing import Processing
+from seamgate.service.ingest.processing import Processing, read
 from seamgate.service.plan import Pipeline
 from seamgate.service.telemetry.logs import notices
 from seamgate.service.telemetry.meters import Meters
@@ -99,8 +97,7 @@ class Disabled:
         self._gate, self._meters = gate, meters
 
     def consume(self, receiver: str, pipelines: Sequence[Pipeline], export: Export) -> Receipt:
-        batch = decode(export.signal, export.encoding, export.body)
-        identify(batch, self._gate.profile, export.sender)
+        batch = read(export, self._gate.profile)
         for record in batch.records:
             if record.identity and record.identity.role is Role.CONSENT:
                 notices.warning(DISABLED_NOTICE)

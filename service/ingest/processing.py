@@ -3,13 +3,32 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 
-from seamgate.otlp.batch import Batch, Signal
+from seamgate.otlp.assembly import Unreadable
+from seamgate.otlp.batch import Batch, Role, Signal
 from seamgate.otlp.codec import decode
+from seamgate.otlp.errors import Invalid
 from seamgate.processors.chain import Chain, Context
 from seamgate.processors.gate.identity import identify
 from seamgate.processors.gate.profiles import Profile
 from seamgate.receiver.consumer import Export
 from seamgate.service.plan import Pipeline
+
+_BOUNDARIES = Role.RUN_START, Role.SHUTDOWN
+
+
+def read(export: Export, profile: Profile) -> Batch:
+    """Decode a request, and identify its records."""
+    try:
+        batch = decode(export.signal, export.encoding, export.body)
+    except Unreadable as refusal:
+        batch = refusal.batch
+        identify(batch, profile, export.sender)
+        # Refusing a run boundary would let feedback release the run before it.
+        if not any(each.identity and each.identity.role in _BOUNDARIES for each in batch.records):
+            raise Invalid(str(refusal)) from None
+    else:
+        identify(batch, profile, export.sender)
+    return batch
 
 
 class Processing:
@@ -32,8 +51,7 @@ class Processing:
 
     def run(self, export: Export, pipelines: Sequence[str]) -> list[Batch]:
         """A batch for each pipeline. Their records correspond by index."""
-        batch = decode(export.signal, export.encoding, export.body)
-        identify(batch, self._profile, export.sender)
+        batch = read(export, self._profile)
         copies = [Batch(batch.signal, list(map(copy, batch.records))) for _ in pipelines[1:]]
         for name, each in zip(pipelines, (batch, *copies), strict=True):
             self.chains[name].process(each)

@@ -6,7 +6,7 @@ Each story is a list of requests. A record is written `seq@time`, after `F` if i
 
 import pytest
 
-from tests.support.records import feedback, message, resume, shutdown
+from tests.support.records import feedback, message, request, resume, shutdown
 
 STORIES = {
     "a resumed run leaves the earlier one local": ("0@0 1@1 | R2@5 3@6 F4@7", "2@5 3@6 4@7"),
@@ -38,8 +38,8 @@ STORIES = {
 
 
 def play(gateway, story, **attributes):
-    for request in story.split("|"):
-        gateway.send(*(record(word, **attributes) for word in request.split()))
+    for words in story.split("|"):
+        gateway.send(*(record(word, **attributes) for word in words.split()))
     gateway.drain()
 
 
@@ -96,3 +96,28 @@ def test_forgotten_boundaries_only_narrow(gateway, collector):
     runs = " ".join(f"R{2 * n}@{2 * n} {2 * n + 1}@{2 * n + 1}" for n in range(4, 200))
     play(gateway, f"0@0 R2@2 3@3 {runs} | F4@4 | F400@400")
     assert sent(collector) == "4@4 398@398 399@399 400@400"
+
+
+def unreadable(each, key="note"):
+    body = request(each)
+    [record] = body["resourceLogs"][0]["scopeLogs"][0]["logRecords"]
+    record["attributes"].append({"key": key, "value": {"intValue": "many"}})
+    return body
+
+
+def test_a_marker_that_is_withheld_alone_still_sets_the_floor(start, collector):
+    gateway = start("FEEDBACK_ONLY")
+    gateway.send(message(0))
+    assert gateway.post(unreadable(message(1)))[0] == 400
+    assert gateway.post(unreadable(resume(2)))[0] == 200
+    gateway.send(message(3), feedback(4))
+    assert gateway.drain().dropped == {"malformed": 1}
+    assert collector.seqs() == [3, 4]
+
+
+def test_feedback_with_an_unreadable_attribute_is_no_consent(start, collector):
+    gateway = start("FEEDBACK_ONLY")
+    body = unreadable(feedback(1), "session.seed_length")
+    body["resourceLogs"] += request(message(0))["resourceLogs"]
+    assert gateway.post(body)[0] == 200
+    assert (gateway.drain().held, collector.seqs()) == (1, [])
