@@ -10,6 +10,8 @@ from seamgate.processors.redaction.detect.finding import Finding, regex
 from seamgate.processors.redaction.detect.names import KNOWN_VALUE
 
 _ANCHOR = regex(r"(?<!\[)\^|\\\[\^|\$|\\[Az]")
+# At any depth of escaping.
+_JSON_STRING = regex(r'[{\[:,]\s*+\\*+"(?=([^"]++)")')
 
 
 def known_patterns(values: Iterable[str]) -> list[tuple[str, bytes]]:
@@ -59,12 +61,19 @@ class PatternSet:
         return bool(self._patterns) and (self._is_anchored or bool(self._matching(joined)))
 
     def find(self, text: bytes) -> Iterator[Finding]:
+        yield from self._find(text, 0)
+        # An anchor means the edge of a value, and a JSON document holds many.
+        if self._is_anchored and text.startswith((b"{", b"[")):
+            for string in _JSON_STRING.finditer(text):
+                yield from self._find(string[1].rstrip(b"\\"), string.start(1))
+
+    def _find(self, text: bytes, offset: int) -> Iterator[Finding]:
         for number in self._matching(text):
             name, compiled, group = self._patterns[number]
             for match in compiled.finditer(text):
                 start, end = match.span(group)
                 if start < end:
-                    yield Finding(start, end, name)
+                    yield Finding(offset + start, offset + end, name)
 
     def _matching(self, text: bytes) -> Sequence[int]:
         numbers = self._set.Match(text)

@@ -1,5 +1,6 @@
 """What a deployment can ask of its rules."""
 
+import json
 import logging
 import re
 from dataclasses import replace
@@ -230,3 +231,15 @@ def test_an_unknown_rule_fails_at_load(block):
         RedactionConfig(**block).check()
     with pytest.raises(SetupError, match=r"seam_redaction.*emial"):
         seam(**block)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_an_anchor_is_also_the_edge_of_a_string_in_json(layers):
+    def call(first):
+        arguments = {"ids": [first, "not EMP-654321"]}
+        for _ in range(layers):
+            arguments = {"arguments": json.dumps(arguments)}
+        return arguments
+
+    rules = seam(rules={"employee": {"pattern": r"^EMP-\d{6}$"}})
+    assert redact(rules, log(call("EMP-123456"))).body == call("[REDACTED:employee]")
