@@ -11,6 +11,7 @@ from seamgate.spool.directory import write_private
 from seamgate.spool.schema import MIGRATIONS
 
 PAGE = 8192
+_HEADER = 100
 _PRAGMAS = f"""
     PRAGMA page_size = {PAGE};
     PRAGMA auto_vacuum = INCREMENTAL;
@@ -28,6 +29,8 @@ _PRAGMAS = f"""
 def connect(path: Path | None) -> sqlite3.Connection:
     """With no path, the spool is in memory."""
     if path:
+        if path.exists() and path.stat().st_size < _HEADER:
+            raise Corrupt  # SQLite would start afresh, and say nothing.
         write_private(path, b"", os.O_APPEND)
         refuse_newer(path)
     db = sqlite3.connect(
@@ -38,6 +41,8 @@ def connect(path: Path | None) -> sqlite3.Connection:
         _migrate(db, path)
     except BaseException as error:
         db.close()
+        if path and not path.stat().st_size:  # As on a full disk. It must not look like damage.
+            path.unlink()
         if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damaged schema.
             raise Corrupt from None
         raise

@@ -61,6 +61,7 @@ def stopped(start, bulk):
             lambda it: (path := it.directory / "spool.db").write_bytes(path.read_bytes()[:50_000]),
             id="cut short",
         ),
+        pytest.param(lambda it: (it.directory / "spool.db").write_bytes(b""), id="emptied"),
     ],
 )
 def test_a_corrupt_spool_is_moved_aside_at_start(start, stopped, collector, caplog, damage):
