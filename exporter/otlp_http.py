@@ -97,7 +97,7 @@ class OtlpHttpExporter:
             ) as response:
                 answer = await _read(response)
         except (aiohttp.ClientError, OSError) as error:
-            return outcomes.of_failure(error)
+            return outcomes.of_failure(error, over_tls=target.url.startswith("https:"))
         return outcomes.of_answer(response.status, response.headers, answer, batch, digest)
 
     async def close(self) -> None:

@@ -49,7 +49,7 @@ def of_answer(
     return Refused(said) if status in (400, 413) else Failed(said)
 
 
-def of_failure(error: Exception) -> Outcome:
+def of_failure(error: Exception, *, over_tls: bool) -> Outcome:
     """The library's messages hold whole URLs and pieces of the answer, so none is passed on."""
     if isinstance(error, aiohttp.ClientHttpProxyError):
         said = f"the proxy answered {_spelled(error.status)}"
@@ -71,6 +71,9 @@ def of_failure(error: Exception) -> Outcome:
         return Unreachable(f"the {peer}'s host name does not resolve")
     number = getattr(error, "errno", None)
     detail = os.strerror(number).lower() if number else "it closed before a whole answer"
+    if over_tls and not number:
+        # TLS 1.3 refuses a client after the handshake, and its alert can be lost in the closing.
+        detail += "; does its TLS want a client certificate?"
     return Unreachable(f"the connection to the {peer} failed: {detail}")
 
 

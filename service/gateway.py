@@ -3,12 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 from seamgate.exporter.build import open_exporter
-from seamgate.otlp.batch import Signal
+from seamgate.otlp.batch import Batch, Signal
 from seamgate.processors.gate.config import Mode
 from seamgate.processors.gate.policy import Gate
 from seamgate.receiver.budget import Budget
@@ -41,6 +41,8 @@ class Gateway:
     endpoints: dict[str, str] = field(default_factory=dict)
     """As bound: by `health`, `metrics`, and each receiver's name and transport, as `otlp/http`."""
     ready: bool = False
+    drains: bool = True
+    """Whether leaving sends what is queued. If not, only the requests under way are finished."""
 
     def is_ready(self) -> bool:
         return self.ready
@@ -58,10 +60,9 @@ async def open_gateway(plan: Plan, leases: Leases | None = None) -> AsyncIterato
         if uploading:
             ingest = _open_flows(plan, gate, spool, housekeeping, meters, stack)
             lanes, consume, processing = ingest.lanes, ingest.consume, ingest.processing
-            housekeeping.start(lanes.wake, partial(_learn_rotated_tokens, plan, processing))
         else:
             lanes, consume, processing = Lanes([]), Disabled(gate, meters).consume, None
-            housekeeping.start(lanes.wake, lambda: None)
+        housekeeping.start(lanes.wake)
         stack.callback(housekeeping.stop)
 
         ignored = partial(_received, meters) if not uploading else int
@@ -90,6 +91,8 @@ async def open_gateway(plan: Plan, leases: Leases | None = None) -> AsyncIterato
         yield gateway
         gateway.ready = False
         deadline = time.monotonic() + plan.shutdown_timeout
+        if not gateway.drains:
+            lanes.halt()
         await asyncio.gather(*(each.stop(plan.shutdown_timeout / 2) for each in receivers))
         await lanes.drain(deadline)
 
@@ -113,12 +116,17 @@ def _open_flows(
     stack: AsyncExitStack,
 ) -> Ingest:
     known = [secret for route in plan.routes.values() for secret in route.exporter.secrets()]
-    processing = Processing(plan.pipelines, gate.profile, spool.key, [*known, *_tokens(plan)])
-    process = processing.run
+    known += _tokens(plan)
+    processing = Processing(plan.pipelines, gate.profile, spool.key, known)
+    run = processing.run
     if plan.workers:
         workers = Workers(plan.workers, processing, plan.telemetry)
         stack.callback(workers.close)
-        process = workers.run
+        run = workers.run
+
+    def process(export: Export, pipelines: Sequence[str]) -> list[Batch]:
+        processing.learn(set(_tokens(plan)).difference(known))  # A token file may have changed.
+        return run(export, pipelines)
 
     exporters = {}
     for name, route in plan.routes.items():
@@ -153,11 +161,6 @@ def _tokens(plan: Plan) -> list[str]:
 def _learn(processing: Processing | None, secrets: Iterable[str]) -> None:
     if processing:
         processing.learn(secrets)
-
-
-def _learn_rotated_tokens(plan: Plan, processing: Processing) -> None:
-    with suppress(SetupError):  # Whatever uses the file reports that it cannot be read.
-        processing.learn(set(_tokens(plan)) - set(processing.arguments[-1]))
 
 
 def _received(meters: Meters) -> int:

@@ -26,8 +26,8 @@ class Housekeeping:
         self._stopping = False
         self._next_round = 0.0
 
-    def start(self, on_release: Callable[[], None], each_round: Callable[[], None]) -> None:
-        self._on_release, self._each_round = on_release, each_round
+    def start(self, on_release: Callable[[], None]) -> None:
+        self._on_release = on_release
         heap.tune()
         threading.Thread(target=self._run, name="housekeeping", daemon=True).start()
 
@@ -60,7 +60,6 @@ class Housekeeping:
         is_round = time.monotonic() >= self._next_round
         if is_round:
             self._next_round = time.monotonic() + self._interval
-            self._each_round()
             self._expire()
         self._spool.wipe()
         # A gateway that is never quiet gives back once a round.

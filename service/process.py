@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from seamgate.service.gateway import open_gateway
+from seamgate.service.gateway import Gateway, open_gateway
 from seamgate.service.hosting.environment import known_secrets
 from seamgate.service.hosting.leases import Leases
 from seamgate.service.plan import Plan
@@ -46,7 +46,7 @@ async def _serve(load: Callable[[], Plan]) -> None:
     signals, leases = _Signals(), Leases()
     async with AsyncExitStack() as running:
         plan = load()
-        await running.enter_async_context(_announced(plan, leases))
+        gateway = await running.enter_async_context(_announced(plan, leases))
         while await signals.next() not in _STOPS:
             try:
                 if plan.spool.in_memory:
@@ -55,12 +55,13 @@ async def _serve(load: Callable[[], Plan]) -> None:
             except SetupError as error:
                 _log.error("The configuration was not reloaded: %s", error)
                 continue
+            gateway.drains = False  # The new configuration may allow less.
             await running.aclose()
             try:
-                await running.enter_async_context(_announced(wanted, leases))
+                gateway = await running.enter_async_context(_announced(wanted, leases))
                 plan = wanted
             except SetupError as error:
-                await running.enter_async_context(_announced(plan, leases))
+                gateway = await running.enter_async_context(_announced(plan, leases))
                 _log.error("The configuration was not reloaded: %s", error)
 
 
@@ -76,7 +77,7 @@ async def _serve_guests(plan: Plan, starter_leaves: Callable[[], object]) -> Non
 
 
 @asynccontextmanager
-async def _announced(plan: Plan, leases: Leases) -> AsyncIterator[None]:
+async def _announced(plan: Plan, leases: Leases) -> AsyncIterator[Gateway]:
     configure_logs(plan.telemetry)
     for note in plan.notes:
         _log.warning("%s", note)
@@ -85,7 +86,7 @@ async def _announced(plan: Plan, leases: Leases) -> AsyncIterator[None]:
         listening = ", ".join(f"{name} on {at}" for name, at in gateway.endpoints.items())
         going = ", ".join(route.exporter.destination for route in plan.routes.values())
         notices.info("ready in %s: %s; sending to %s", plan.gate.mode, listening, going or "nobody")
-        yield
+        yield gateway
 
 
 class _Signals:

@@ -102,6 +102,8 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> str:
     mark = error.problem_mark
     if "\\t" in cause:
         cause += ". Indent with spaces, not tabs"
+    elif "!!js " in text[: mark.index].rpartition("\n")[2]:
+        cause += ". JavaScript (!!js) is not run. Write ${env:NAME} or ${env:NAME:-default}"
     elif text[mark.index - 1 : mark.index + 1] == "${":
         cause += ". Inside {…} or […], put a value that has a ${…} in quotes"
     elif (pasted := text.find("\xa0", 0, mark.index)) >= 0:

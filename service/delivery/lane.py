@@ -45,6 +45,8 @@ class Lane:
         self._items = self._size = 0.0
         self._wanted = _NOTHING
         self._deadline = math.inf
+        self.halted = False
+        """Whether to start no further request."""
         self.task = asyncio.create_task(self._run())
 
     def notice(self, items: float, size: float) -> None:
@@ -110,11 +112,13 @@ class Lane:
             self._on_sent()
 
     async def _send_batch(self, *, by_timeout: bool) -> bool:
-        """Send the front of the queue, in halves where it must be. False if time ran out."""
+        """Send the front of the queue, in halves where it must be. False if the lane must end."""
         dispatch = self._dispatch
         parts, refusals = [dispatch.route.batching.max_records], 0
         retries = Retries(dispatch.route.backoff)
         while parts:
+            if self.halted:
+                return False
             # Each attempt reads afresh, so that what was discarded meanwhile does not leave.
             shipment, batch = await asyncio.to_thread(dispatch.take, parts[-1])
             if not shipment.slices:
@@ -196,6 +200,10 @@ class Lanes:
         self.wake()
         for lane in self._lanes.values():
             lane.hurry()
+
+    def halt(self) -> None:
+        for lane in self._lanes.values():
+            lane.halted = True
 
     async def drain(self, deadline: float) -> None:
         for lane in self._lanes.values():

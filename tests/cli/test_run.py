@@ -56,6 +56,16 @@ def test_sighup_reloads_and_a_bad_configuration_changes_nothing(start, collector
     assert gateway.stop(signal.SIGINT) == 0
 
 
+def test_a_reload_to_a_stricter_mode_sends_nothing_first(start, collector):
+    waits = {"sending_queue": {"batch": {"flush_timeout": "1h"}}}
+    gateway = start(config=configuration(collector.endpoint, exporter=waits), process=True)
+    gateway.send(message(0))
+    gateway.config.write_text(gateway.config.read_text().replace("FULL", "FEEDBACK_ONLY"))
+    gateway.process.send_signal(signal.SIGHUP)
+    gateway.await_ready(times=2)
+    assert (gateway.status().held, collector.attempts) == (1, [])
+
+
 def test_sighup_does_not_forget_a_spool_in_memory(start):
     gateway = start("FEEDBACK_ONLY", process=True, in_memory=True)
     gateway.send(message(0))

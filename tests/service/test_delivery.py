@@ -136,6 +136,10 @@ def test_a_rotated_token_file_ends_a_run_of_401s(start, collector, tmp_path):
     token.write_text("fresh")
     assert gateway.drain().sent == 1
 
+    gateway.send(message(1, "it is fresh now"))
+    gateway.drain()
+    assert collector.logs()[1].body == {"text": "it is [REDACTED:known-value] now"}
+
 
 @pytest.mark.parametrize("status", [400, 413])
 def test_a_refused_record_is_set_aside_alone(start, collector, status):

@@ -112,6 +112,10 @@ def test_javascript_is_answered_with_the_spelling_that_works(configs, value):
     assert "${env:OTLP_TOKEN}" in message
 
 
+def test_so_is_javascript_that_is_not_even_yaml(configs):
+    assert "${env:NAME}" in configs.refusal(ENTRY % ("FULL", "!!js process.env.A ? 'a' : 'b'"))
+
+
 @pytest.mark.parametrize(
     "text",
     [
