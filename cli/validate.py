@@ -8,7 +8,6 @@ from seamgate.cli.terminal import harmless
 from seamgate.otlp.batch import Signal
 from seamgate.processors.gate.config import Mode
 from seamgate.service.config.load import load
-from seamgate.service.config.rehearsal import rehearse
 from seamgate.service.plan import Pipeline, Plan
 
 
@@ -23,6 +22,8 @@ def command(
 
     It also reads the TLS and token files, but opens no port, writes nothing and sends nothing.
     """
+    from seamgate.service.config.rehearsal import rehearse
+
     plan = load(configs, sets=sets, mode=mode, upstream=upstream, check=rehearse)
     report = {
         "mode": plan.gate.mode,

@@ -1,5 +1,8 @@
 """A JSON Schema of both forms, with which an editor completes and checks a configuration."""
 
+import ast
+import inspect
+from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
@@ -22,12 +25,32 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def model_schema(self, schema: Any) -> Schema:
+        # Pydantic can read these itself, but would do so each time that any command starts.
+        found, described = super().model_schema(schema), _docstrings(schema["cls"])
+        for name, field in schema["cls"].model_fields.items():
+            if name in described:
+                found["properties"][field.alias or name]["description"] = described[name]
+        return found
+
     def default_schema(self, schema: Any) -> Schema:
         found = super().default_schema(schema)
         # A duration's default is held in seconds, but is written with a unit.
         if {"const": 0} in found.get("anyOf", ()) and isinstance(found.get("default"), float):
             found["default"] = f"{found['default']:g}s"
         return found
+
+
+def _docstrings(model: type[BaseModel]) -> dict[str, str]:
+    """The text below each field in a model's source."""
+    found = {}
+    for kind in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+        declared: Any = ast.parse(inspect.getsource(kind)).body[0]
+        for pair in pairwise(declared.body):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found
 
 
 def json_schema() -> Schema:
