@@ -46,9 +46,16 @@ class Access:
 
     def session(self, given: str) -> StoredSession:
         with self.desk() as desk:
-            found = _matching(desk.sessions(), given)
+            # A whole id must not pass for the start of another, once its own records have gone.
+            whole = desk.knows(one_line(given))
+            found = _matching(desk.sessions(), given, whole=whole)
         if len(found) == 1:
             return found[0]
+        if not found and whole:
+            raise SetupError(
+                f'The session "{one_line(given)}" has no stored records. '
+                "`seamgate ledger` lists what has left."
+            )
         if not found:
             raise SetupError(
                 f'No session with stored records has an id that starts with "{one_line(given)}". '
@@ -67,8 +74,10 @@ class Access:
         return load_gate(self._configs, sets=self._sets)
 
 
-def _matching(listed: list[StoredSession], given: str) -> list[StoredSession]:
+def _matching(listed: list[StoredSession], given: str, *, whole: bool) -> list[StoredSession]:
     """The sessions that `given` names exactly, or else those that it begins. All as printed."""
     given, tagged = one_line(given), [(one_line(each.tagged), each) for each in listed]
     exact = [each for name, each in tagged if given in (name, one_line(each.session_id))]
-    return exact or [each for name, each in tagged if given and name.startswith(given)]
+    if exact or whole or not given:
+        return exact
+    return [each for name, each in tagged if name.startswith(given)]

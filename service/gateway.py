@@ -84,7 +84,7 @@ async def open_gateway(plan: Plan, leases: Leases | None = None) -> AsyncIterato
             stack.push_async_callback(receivers[-1].stop, 0)
             gateway.endpoints |= {f"{name}/{k}": at for k, at in receivers[-1].endpoints.items()}
         if spool.has_directory:
-            host = Host(plan, gateway.endpoints, leases, gateway.is_ready, desk.status, learn)
+            host = Host(plan, gateway.endpoints, leases, gateway.is_ready, desk, learn)
             stack.enter_context(channel.serve(spool.config.directory, desk=desk, host=host))
 
         gateway.ready = True

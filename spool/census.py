@@ -50,13 +50,13 @@ def sessions(db: Db) -> list[SessionTotal]:
     return [SessionTotal(*row) for row in rows]
 
 
-def held(db: Db) -> int:
+def held(db: Db, after_parcel: int = 0) -> int:
     """With several exporters, each record counts once."""
     query = """SELECT sum(most) FROM (SELECT max(items) AS most FROM (
-                   SELECT session, sum(items) AS items FROM outbox WHERE state = 'held'
-                   GROUP BY session, exporter
+                   SELECT session, sum(items) AS items FROM outbox
+                   WHERE state = 'held' AND +parcel > ? GROUP BY session, exporter
                ) GROUP BY session)"""
-    return db.execute(query).fetchone()[0] or 0
+    return db.execute(query, (after_parcel,)).fetchone()[0] or 0
 
 
 def stored(db: Db, session: int) -> int:

@@ -41,6 +41,10 @@ def get(db: Db, session: int) -> Row | None:
     return Row(*found) if found else None
 
 
+def is_label(db: Db, label: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM sessions WHERE label = ? LIMIT 1", (label,)).fetchone())
+
+
 def put(db: Db, sessions: Iterable[Row]) -> None:
     # Replacing a row would write its key's index too.
     update = """ON CONFLICT (id) DO UPDATE SET (seen, identities, history)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -28,9 +29,9 @@ class Launch:
 
 def point(launch: Launch, welcome: Welcome) -> None:
     profile, entrance = welcome.gate.profile, welcome.entrance
-    if (named := _profile_named(launch)) not in (None, profile):
+    if (named := _profile_named(launch)) and named != profile:
         raise SetupError(
-            f"{Path(launch.words[0]).name} needs the profile {named}, and the gateway's is "
+            f"{_AGENTS[named].program} needs the profile {named}, and the gateway's is "
             f"{profile}. Add --set processors.mode_gate.profile={named}."
         )
     if entrance.certificates:
@@ -46,8 +47,16 @@ def silence(launch: Launch, profile: str) -> None:
 
 
 def _profile_named(launch: Launch) -> str | None:
+    """By the program, or else by a package that it is to run, as npx does."""
     program = Path(launch.words[0]).stem
-    return next((name for name, agent in _AGENTS.items() if agent.program == program), None)
+    by_program = (name for name, agent in _AGENTS.items() if agent.program == program)
+    by_package = (
+        name
+        for word in launch.words
+        for name, agent in _AGENTS.items()
+        if re.search(rf"(?:\A|/){agent.package}(?:[@/]|\Z)", word)
+    )
+    return next(chain(by_program, by_package), None)
 
 
 def _bypass_proxies(host: str, environment: dict[str, str]) -> None:
@@ -154,13 +163,14 @@ def _configure_codex(launch: Launch, logs: str, traces: str) -> None:
 
 class _Agent(NamedTuple):
     program: str
+    package: str
     point: Callable[[Launch, Entrance], None]
     silence: Callable[[Launch], None]
 
 
 _AGENTS = {
-    "dsh": _Agent("dsh", _point_dsh, _silence_dsh),
-    "claude-code": _Agent("claude", _point_claude, _silence_claude),
-    "gemini-cli": _Agent("gemini", _point_gemini, _silence_gemini),
-    "codex": _Agent("codex", _point_codex, _silence_codex),
+    "dsh": _Agent("dsh", "@deepseek-ai/dsh", _point_dsh, _silence_dsh),
+    "claude-code": _Agent("claude", "@anthropic-ai/claude-code", _point_claude, _silence_claude),
+    "gemini-cli": _Agent("gemini", "@google/gemini-cli", _point_gemini, _silence_gemini),
+    "codex": _Agent("codex", "@openai/codex", _point_codex, _silence_codex),
 }

@@ -1,5 +1,6 @@
 """What `exec` says, on standard error, before the agent starts and after it ends."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -18,8 +19,11 @@ _UNREMARKABLE = {"ops", "duplicate", "expired", "discarded"}
 
 
 def say(line: str) -> None:
-    with suppress(OSError):  # The terminal has hung up.
-        print(f"seamgate: {line}", file=sys.stderr, flush=True)
+    # Standard error may be closed, full or hung up. Nothing may stay in a buffer, to fail at exit.
+    if stream := sys.stderr:
+        with suppress(OSError):
+            said = f"seamgate: {line}\n".encode(stream.encoding, "backslashreplace")
+            os.write(stream.fileno(), said)
 
 
 def opening(welcome: Welcome, notes: Iterable[str]) -> str:
@@ -42,13 +46,15 @@ def closing(before: Tally, after: Tally | None, *, interrupted: bool) -> str:
     found = Counter(new.findings) - Counter(old.findings)
     secrets = sum(count for rule, count in found.items() if rule not in _NO_SECRET)
     change = _change(old, new)
-    parts = [f"{counted(max(new.held - old.held, 0), 'record')} held", f"{change['sent']:,} sent"]
+    parts = [f"{counted(after.held, 'record')} held", f"{change['sent']:,} sent"]
     parts += [f"{change[it]:,} {it}" for it in ("queued", "set aside", "dropped") if change[it]]
     sentences = [f"{', '.join(parts)}, {counted(secrets, 'secret')} redacted."]
     if interrupted:
         sentences.append("The gateway restarted meanwhile, so some records may be missing.")
     elif before.present > 1 or after.joined > before.joined:
         sentences.append("These include other runs at the same time.")
+    if after.forgotten and new.held + new.queued + new.set_aside:
+        sentences.append("The spool was in memory, so what was not sent is now forgotten.")
     if new.mode != old.mode:
         sentences.append(f"Its mode is now {new.mode}.")
     if change["queued"] or change["set aside"]:

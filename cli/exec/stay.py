@@ -58,13 +58,15 @@ class Stay:
         tally: Tally | None = None
         with connection, suppress(Gone, SpoolError):
             host = Remote(connection, "host")
-            tally = host.flush()
+            tally = host.flush(self.welcome.tally.mark)
             self._lease.close()
             if host.is_ending():
                 wait([connection])
                 if self._started:
                     self._started.process.wait()
-                if tally.status.queued:
+                if self._plan and self._plan.spool.in_memory:
+                    tally = replace(tally, forgotten=True)
+                elif tally.status.queued:
                     tally = self._after_the_drain(tally)
         return tally
 
@@ -72,7 +74,7 @@ class Stay:
         """A gateway tries once more as it stops."""
         from seamgate.service.control.visit import visit
 
-        if self._plan and not self._plan.spool.in_memory:
+        if self._plan:
             with suppress(SetupError), visit(self._plan.spool) as desk:
                 return replace(tally, status=desk.status())
         return tally

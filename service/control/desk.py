@@ -16,7 +16,7 @@ from seamgate.service.control.report import report
 from seamgate.service.histories import history_of
 from seamgate.service.status import Status
 from seamgate.settings.errors import SetupError
-from seamgate.spool import backlog, census, gate, ledger, releases, sessions
+from seamgate.spool import backlog, census, gate, ledger, parcels, releases, sessions
 from seamgate.spool.database import Db
 from seamgate.spool.releases import Release
 from seamgate.spool.store import Spool
@@ -59,6 +59,20 @@ class Desk:
     def status(self) -> Status:
         mode = self._gate.mode.value
         return report(self._spool, mode, running=self._running, ignored=self._ignored())
+
+    def mark(self) -> int:
+        with self._spool.transaction() as db:
+            return parcels.newest(db)
+
+    def held_after(self, mark: int) -> int:
+        self._finish_releases()
+        with self._spool.transaction() as db:
+            return census.held(db, mark)
+
+    def knows(self, session_id: str) -> bool:
+        """Whether a session has this whole id, though it may have no records left."""
+        with self._spool.transaction() as db:
+            return sessions.is_label(db, session_id)
 
     def sessions(self) -> list[StoredSession]:
         self._finish_releases()

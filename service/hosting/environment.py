@@ -9,12 +9,14 @@ from urllib.parse import unquote, urlsplit
 from seamgate.exporter.config import OtlpHttpConfig
 from seamgate.processors.redaction.config import RedactionConfig
 from seamgate.processors.redaction.detect.labels import Label, Proof, key_label
+from seamgate.processors.redaction.detect.shapes import SAMPLE, is_jumbled
 from seamgate.processors.redaction.detect.values import PASSWORD, SECRET, is_secret, without_scheme
 from seamgate.service.plan import Plan
 
 # A known value is redacted wherever it stands, so "postgres" or "true" would shred a transcript.
 _SHORTEST, _SHORTEST_WORD, _LONGEST = 8, 16, 16 << 10
 _DIRECTORIES = ("PWD", "OLDPWD")
+_HINT = re.compile(r"(?i)(?:\A|_)(?:token|secret|password|session)(?:_(?!id\Z|name\Z)|\Z)")
 _HEADERS = re.compile(r"OTEL_EXPORTER_OTLP_(\w+_)?HEADERS")
 
 
@@ -48,6 +50,9 @@ def credential_variables(plan: Plan, environment: Mapping[str, str]) -> frozense
 def _candidates(name: str, text: str) -> Iterator[tuple[Label | None, str]]:
     if name not in _DIRECTORIES:
         yield key_label(os.fsencode(name)), _bare(text)
+    # A name such as TF_TOKEN_app_example_com is no label, but it vouches for a random value.
+    if _HINT.search(name) and is_jumbled(os.fsencode(text[:SAMPLE])):
+        yield SECRET, text
     if _HEADERS.fullmatch(name):
         for header, _, value in (pair.partition("=") for pair in text.split(",")):
             yield key_label(os.fsencode(header.strip())) and SECRET, _bare(unquote(value).strip())

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from seamgate.otlp.batch import Signal
 from seamgate.service.control.channel import Gone
+from seamgate.service.control.desk import Desk
 from seamgate.service.hosting.entrance import find_entrance
 from seamgate.service.hosting.environment import credential_variables, known_secrets
 from seamgate.service.hosting.leases import Leases
 from seamgate.service.hosting.welcome import Tally, Welcome
 from seamgate.service.plan import Plan
-from seamgate.service.status import Status
 from seamgate.settings.errors import SetupError
 
 _POLL = 0.05
@@ -27,7 +27,7 @@ class Host:
     endpoints: Mapping[str, str]
     leases: Leases
     ready: Callable[[], bool]
-    status: Callable[[], Status]
+    desk: Desk
     learn: Callable[[Iterable[str]], None]
 
     @contextmanager
@@ -54,12 +54,12 @@ class Host:
                 entrance,
                 credential_variables(plan, environment),
                 self.leases.transient,
-                self._tally(),
+                self._tally(self.desk.mark()),
             )
 
-    def flush(self) -> Tally:
+    def flush(self, mark: int) -> Tally:
         """Wait until what is queued now has left, or delivery has stalled."""
-        first = tally = self._tally()
+        first = tally = self._tally(mark)
         deadline = time.monotonic() + self.plan.shutdown_timeout
         while (
             any(it.queued and not it.failing for it in tally.status.exporters.values())
@@ -67,7 +67,7 @@ class Host:
             and time.monotonic() < deadline
         ):
             time.sleep(_POLL)
-            sent, tally = tally.status.sent, self._tally()
+            sent, tally = tally.status.sent, self._tally(mark)
             if tally.status.sent > sent:
                 deadline = time.monotonic() + self.plan.shutdown_timeout
         return tally
@@ -77,8 +77,9 @@ class Host:
         leases = self.leases
         return leases.transient and leases.present <= 1 and leases.ended.wait(_REORDERING)
 
-    def _tally(self) -> Tally:
-        return Tally(self.status(), self.leases.present, self.leases.joined)
+    def _tally(self, mark: int) -> Tally:
+        leases, desk = self.leases, self.desk
+        return Tally(desk.status(), leases.present, leases.joined, mark, desk.held_after(mark))
 
 
 def _destination(plan: Plan) -> str:

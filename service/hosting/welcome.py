@@ -29,6 +29,12 @@ class Tally:
     """The runs that hold a lease."""
     joined: int
     """The runs that ever took one."""
+    mark: int
+    """Stands for all that was stored before the run."""
+    held: int
+    """Of the records that came after the mark."""
+    forgotten: bool = False
+    """Whether the spool was in memory, and its gateway has stopped."""
 
 
 @dataclass(frozen=True, slots=True)

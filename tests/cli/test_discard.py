@@ -50,3 +50,11 @@ def test_on_a_terminal_it_asks_first(gateway):
 
     status, _ = Terminal(gateway, "discard", "s-1").answer("y")
     assert (status, gateway.status().held) == (0, 0)
+
+
+def test_a_whole_id_never_passes_for_the_start_of_another(gateway):
+    gateway.send(message(0, session="s-1"), message(0, session="s-10"))
+    assert report(gateway, "discard", "s-1")["session_id"] == "s-1"
+    again = gateway.run("discard", "s-1")
+    assert (again.returncode, gateway.status().held) == (1, 1)
+    assert '"s-1" has no stored records' in again.stderr

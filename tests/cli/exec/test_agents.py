@@ -150,6 +150,8 @@ def test_codex_gets_its_exporter_as_arguments_and_its_token_apart(point):
 def test_an_agent_under_anothers_profile_is_refused(point):
     with pytest.raises(SetupError, match=r"--set processors\.mode_gate\.profile=claude-code"):
         point("/usr/bin/claude")
+    with pytest.raises(SetupError, match="gemini needs the profile gemini-cli"):
+        point("npx", "-y", "@google/gemini-cli@latest")
 
 
 def test_disabled_turns_off_whichever_agent_is_named():

@@ -69,7 +69,7 @@ def test_exec_dies_of_the_signal_that_killed_the_command(execute, name):
     assert run.status == -signal.Signals[f"SIG{name}"]
 
 
-def test_a_command_that_cannot_run_has_the_shells_status(tmp_path, capsys):
+def test_a_command_that_cannot_run_has_the_shells_status(tmp_path, capfd):
     (tmp_path / "notes").write_text("exit 5")
     for program, status, cause in [
         ("no-such-program", 127, "command not found"),
@@ -79,7 +79,7 @@ def test_a_command_that_cannot_run_has_the_shells_status(tmp_path, capsys):
         with pytest.raises(SystemExit) as exited:
             child.check_found(program)
             child.run([program], os.environ)
-        assert (exited.value.code, capsys.readouterr().err) == (
+        assert (exited.value.code, capfd.readouterr().err) == (
             status,
             f"seamgate: {program}: {cause}\n",
         )

@@ -2,12 +2,13 @@
 
 import socket
 import stat
+import subprocess
 
 import pytest
 
 from tests.support import secrets
 from tests.support.certificates import Authority
-from tests.support.gateway import configuration
+from tests.support.gateway import SEAMGATE, configuration
 from tests.support.records import feedback, message, shutdown
 
 
@@ -140,3 +141,23 @@ def test_what_could_not_be_sent_is_said_and_goes_with_the_next_run(configure, ex
     run.send(message(2))
     assert "0 records held, 1 sent, 0 secrets" in run.finish()
     assert collector.seqs() == [0, 1, 2]
+
+
+def test_what_a_run_holds_is_counted_though_it_releases_older_records(gateway, execute):
+    gateway.send(*map(message, range(5)))
+    run = execute(gateway)
+    run.send(feedback(5), message(6), message(7))
+    assert "2 records held, 6 sent" in run.finish()
+
+
+def test_a_spool_in_memory_is_said_to_be_forgotten(configure, execute):
+    run = execute(configure("FEEDBACK_ONLY", in_memory=True))
+    run.send(message(0))
+    assert run.finish().endswith("what was not sent is now forgotten.\n")
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+def test_with_no_standard_error_the_commands_output_and_status_stay_its_own(redirection):
+    command = [*SEAMGATE, "exec", "--mode", "DISABLED", "--", "sh", "-c", "echo out; exit 7"]
+    done = subprocess.run(["sh", "-c", f'"$@" {redirection}', "sh", *command], capture_output=True)
+    assert (done.returncode, done.stdout) == (7, b"out\n")

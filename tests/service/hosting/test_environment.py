@@ -20,6 +20,8 @@ def plan(headers=None, **redaction):
     [
         ("ACME_API_KEY", TOKEN, TOKEN),
         ("npm_config_authToken", f"{TOKEN}\n", TOKEN),
+        ("TF_TOKEN_app_example_com", secrets.chars(40), secrets.chars(40)),
+        ("BW_SESSION", secrets.chars(40), secrets.chars(40)),
         ("PGPASSWORD", PASSWORD, PASSWORD),
         ("SSH_PASSPHRASE", "correct horse battery staple", "correct horse battery staple"),
         ("AUTHORIZATION", f"Bearer {TOKEN}", TOKEN),
