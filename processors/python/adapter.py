@@ -1,6 +1,6 @@
 """Runs a deployment's own processor on each record, and trusts nothing that it returns."""
 
-from threading import Lock
+from threading import Lock, current_thread, main_thread
 from types import MappingProxyType
 from typing import Any
 
@@ -28,7 +28,10 @@ class PythonProcessor:
                     continue
                 try:
                     self._process(batch.signal, record)
-                except (Exception, SystemExit) as error:
+                except BaseException as error:
+                    # Only the main thread gets Ctrl-C, as in `preview`.
+                    if isinstance(error, KeyboardInterrupt) and current_thread() is main_thread():
+                        raise
                     failures.withhold(record, error)
 
     def _process(self, signal: Signal, record: Record) -> None:

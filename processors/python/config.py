@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import entry_points
-from inspect import signature
+from inspect import iscoroutinefunction, signature
 from pkgutil import resolve_name
 from typing import Any
 
@@ -40,6 +40,8 @@ class PythonConfig(Settings):
             signature(built).bind(None, **options)
         except TypeError as error:
             raise ValueError(f"cannot call {self.use} with an event: {error}") from None
+        if iscoroutinefunction(built) or iscoroutinefunction(type(built).__call__):
+            raise ValueError(f"cannot use {self.use}: it is async. Make it a plain function")
         return partial(built, **options)
 
     def _named(self) -> Any:

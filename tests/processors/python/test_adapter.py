@@ -33,6 +33,7 @@ def faulty(event, fault):
         return event
     match fault:
         case "raises": raise LookupError(event.body)
+        case "is cancelled": raise __import__("asyncio").CancelledError
         case "exits": sys.exit(event.body)
         case "returns text": return event.body
         case "no such value": event.body = {event.body}
@@ -43,6 +44,8 @@ def faulty(event, fault):
         case "deep":
             for _ in range(33): event.body = {"k": event.body}
     return event
+
+async def later(event): return event
 
 class Picky:
     def __init__(self, token): raise ValueError(token)
@@ -102,7 +105,7 @@ def test_a_metric_is_reached_through_its_message():
     "fault",
     [
         *("raises", "exits", "returns text", "no such value", "huge number"),
-        *("surrogate", "short id", "cycle", "deep"),
+        *("surrogate", "short id", "cycle", "deep", "is cancelled"),
     ],
 )
 def test_a_fault_withholds_that_record_only_and_logs_no_text(fault, caplog):
@@ -121,6 +124,7 @@ def test_a_fault_withholds_that_record_only_and_logs_no_text(fault, caplog):
         (python("no_such_module:f"), "No module named 'no_such_module'"),
         (python("site_rules:absent"), "has no attribute 'absent'"),
         (python("site_rules:append"), "missing a required argument: 'suffix'"),
+        (python("site_rules:later"), "it is async"),
         (python("site_rules:sys"), "cannot call"),
         (python("site_rules:Picky", token="PRIVATE"), "it raised ValueError"),
     ],
