@@ -34,7 +34,9 @@ class _Commands(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # As with the Collector, options with no verb before them run the service.
         if args and args[0].startswith("-") and args[0] not in ("--help", "--version"):
-            args = ["run", *args]
+            # The verb may also follow its options.
+            ends_in_verb = args[-1] in COMMANDS and ("=" in args[-2] or args[-2][:1] != "-")
+            args = [args[-1], *args[:-1]] if ends_in_verb else ["run", *args]
         return super().parse_args(ctx, args)
 
 

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_v
 
 from seamgate.exporter import credentials
 from seamgate.exporter.proxy import proxy_from_environment
-from seamgate.exporter.url import Url, shown, split
+from seamgate.exporter.url import OptionalUrl, Url, shown, split
 from seamgate.otlp.batch import Signal
 from seamgate.settings.bearer import Auth
 from seamgate.settings.block import Block, UserPath
@@ -40,10 +40,10 @@ class OtlpHttpConfig(Block):
 
     endpoint: Url | None = None
     """The base URL, to which /v1/logs, /v1/traces or /v1/metrics is appended."""
-    logs_endpoint: Url | None = None
+    logs_endpoint: OptionalUrl = None
     """The whole URL for logs, in place of `endpoint`."""
-    traces_endpoint: Url | None = None
-    metrics_endpoint: Url | None = None
+    traces_endpoint: OptionalUrl = None
+    metrics_endpoint: OptionalUrl = None
     encoding: Annotated[Literal["proto", "json"], _LOWER_CASE] = "proto"
     compression: Annotated[Literal["gzip", "zstd", "deflate", "zlib", "none", ""], _LOWER_CASE] = (
         "gzip"
@@ -53,7 +53,7 @@ class OtlpHttpConfig(Block):
     headers: Headers = Field(default_factory=dict)
     auth: Auth | None = None
     tls: ClientTLS = Field(default_factory=ClientTLS)
-    proxy_url: Url | None = None
+    proxy_url: OptionalUrl = None
     """In place of HTTPS_PROXY, HTTP_PROXY and NO_PROXY."""
     disable_keep_alives: bool = False
     idle_conn_timeout: Annotated[Duration, Field(gt=0)] = 90.0

@@ -6,6 +6,7 @@ from urllib.parse import SplitResult, parse_qsl, unquote
 
 _SECRET_NAME = re.compile(r"auth|key|token|secret|passw|credential|cookie|sig(nature)?$|dsn", re.I)
 _OPAQUE = re.compile(r"(?=.*[0-9])(?=.*[a-z])(?=.*[a-z0-9]{12})[\w+/=.~:-]{16,}", re.I)
+_IN_DSN = re.compile(r"://(?:[^/@:]*:)?([^/@:]{8,})@")
 _AFTER_SCHEME = re.compile(r"[a-z][\w-]* +(.+)", re.I)
 
 
@@ -22,7 +23,7 @@ def in_header(name: str, value: str) -> list[str]:
     scheme = _AFTER_SCHEME.fullmatch(value)
     token = scheme[1] if scheme else value
     if token and (_SECRET_NAME.search(name) or _OPAQUE.fullmatch(token)):
-        return [value, token]
+        return [value, token, *_IN_DSN.findall(token)]
     return []
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator, PlainSerializer, SecretStr
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, SecretStr
 
 from seamgate.settings.address import join_address
 
@@ -51,3 +51,5 @@ def checked(given: SecretStr) -> SecretStr:
 
 
 Url = Annotated[SecretStr, AfterValidator(checked), PlainSerializer(shown, when_used="json")]
+OptionalUrl = Annotated[Url | None, BeforeValidator(lambda given: None if given == "" else given)]
+"""Empty means unset, as in the Collector."""

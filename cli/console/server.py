@@ -8,7 +8,7 @@ import logging
 import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
@@ -79,7 +79,9 @@ def open_console(access: Access, port: int) -> Iterator[Server]:
         try:
             yield server
         finally:
-            token.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                if token.read_text("ascii") == server.token:  # Or else it is a later console's.
+                    token.unlink()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -24,6 +24,9 @@ _ATTRIBUTES = {
     *(b"telemetry.sdk.name", b"telemetry.sdk.language", b"telemetry.sdk.version"),
     *(b"event.timestamp", b"tool_name", b"type"),
 }
+# Some agents write their numbers as text.
+_MEASURE = re.compile(rb"(?:_ms|count|tokens|length|bytes|_usd|status_code|attempt|success)\Z")
+_AMOUNT = re.compile(rb"\d{1,12}(?:\.\d{1,20})?|true|false")
 _PATHS = {"severity_text", "event_name", "scope.version", "name", "unit", "events.name"}
 
 
@@ -50,7 +53,8 @@ def _is_label(field: Field, event_type: str) -> bool:
     if not isinstance(text, bytes) or not _LABEL.fullmatch(text):
         return False
     if field.label == "attributes":
-        return field.key in _ATTRIBUTES
+        is_measure = _MEASURE.search(field.key or b"") and _AMOUNT.fullmatch(text)
+        return field.key in _ATTRIBUTES or bool(is_measure)
     if path == "body.name":
         return event_type.startswith("tool/")
     if path.startswith("body."):

@@ -20,6 +20,7 @@ _CORE = "tag:yaml.org,2002:"
 _TOO_DEEP = f"nests more than {MAX_DEPTH} levels deep, or contains itself"
 # The harness's documentation writes this, though YAML lets no value start with a backtick.
 _JS_TEMPLATE = re.compile(r"(?<=!!js )`[^`\n]*`")
+_EMPTY_LAST_DOCUMENT = re.compile(r"(?<=\n)---\s*\Z")
 _QUOTED = re.compile(r""" ?(['"])((?:\\.|.)*?)\1""")
 _SYNTAX = re.compile(r".|\\t|<[a-z ]+>")
 
@@ -82,7 +83,8 @@ def parse(text: str, at: Key = ()) -> Any:
     yaml.Composer = _BoundedComposer  # type: ignore[assignment]
     yaml.max_depth = 2 * MAX_DEPTH
     try:
-        root = yaml.compose(_JS_TEMPLATE.sub(lambda template: json.dumps(template[0]), text))
+        quoted = _JS_TEMPLATE.sub(lambda template: json.dumps(template[0]), text)
+        root = yaml.compose(_EMPTY_LAST_DOCUMENT.sub("", quoted))
     except MarkedYAMLError as error:
         raise problem(at, _syntax_error(error, text)) from None
     except (YAMLError, ValueError, OverflowError, AssertionError):

@@ -98,3 +98,8 @@ def test_a_directory_that_cannot_be_written_is_named(collector, tmp_path):
     config = configuration(collector.endpoint, directory=str(directory))
     line = refusal("run", "--config", f"yaml:{json.dumps(config)}")
     assert line.startswith(f"{directory}: the spool cannot be kept here: Not a directory.")
+
+
+def test_the_verb_may_follow_its_options(gateway):
+    done = subprocess.run([*SEAMGATE, f"--config={gateway.config}", "status"], capture_output=True)
+    assert (done.returncode, b"FEEDBACK_ONLY" in done.stdout) == (0, True)

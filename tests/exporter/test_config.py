@@ -10,6 +10,17 @@ A, B, C, D, E = (f"a1{secrets.token_hex(12)}" for _ in range(5))
 URL = "https://collector.test"
 
 
+def test_an_empty_url_is_unset_and_a_dsns_token_is_a_secret():
+    config = OtlpHttpConfig(
+        endpoint="https://collector.test",
+        logs_endpoint="",
+        proxy_url="",
+        headers={"uptrace-dsn": f"https://{B}@collector.test/1"},
+    )
+    assert (config.logs_endpoint, config.proxy_url) == (None, None)
+    assert B in config.secrets()
+
+
 def test_credentials_become_known_secrets_and_are_never_shown(monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", f"http://me:{E}@proxy.test")
     config = OtlpHttpConfig(

@@ -243,3 +243,9 @@ def test_an_anchor_is_also_the_edge_of_a_string_in_json(layers):
 
     rules = seam(rules={"employee": {"pattern": r"^EMP-\d{6}$"}})
     assert redact(rules, log(call("EMP-123456"))).body == call("[REDACTED:employee]")
+
+
+def test_metadata_only_keeps_timings_and_counts_that_come_as_text():
+    measures = {"duration_ms": "12", "input_token_count": "30", "success": "true"}
+    result = redact(seam(preset="metadata_only"), log("", measures | {"pin": "1234"}))
+    assert result.attributes.items() >= (measures | {"pin": "[REDACTED:metadata_only]"}).items()

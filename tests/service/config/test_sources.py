@@ -226,3 +226,7 @@ def test_no_error_quotes_a_secret_from_the_command_line(configs):
         with pytest.raises(SetupError) as raised:
             load(**arguments)
         assert "hunter2" not in str(raised.value)
+
+
+def test_a_separator_with_nothing_after_it_starts_no_second_document(configs):
+    assert configs.load("mode: DISABLED\n---\n\n").gate.mode == "DISABLED"
