@@ -105,8 +105,8 @@ def test_space_comes_back_after_a_backlog_is_delivered(start, collector, bulk):
     gateway.send(*bulk("s-1", 200))
     assert on_disk(gateway) > 2_000_000
     collector.answer = lambda received: 200
-    eventually(lambda: on_disk(gateway) < 300_000)
-    assert b"s-1 wrote" not in gateway.files()
+    # The database shrinks a moment before its log is emptied.
+    eventually(lambda: on_disk(gateway) < 300_000 and b"s-1 wrote" not in gateway.files())
 
 
 def test_the_ledger_and_idle_sessions_keep_to_their_share(start, sql):
