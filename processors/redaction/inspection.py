@@ -67,9 +67,13 @@ class Inspection:
                 self._look(event, verdict.inside, None)
                 self._note_secrets(field.value, self.marks.applicable(verdict.findings, field))
                 continue
-            self.marks.mark(field, verdict.findings)
-            if verdict.cues_column and (column := self._columns.take(field)):
-                self._read(column)
+            findings = verdict.findings
+            if verdict.cues_column and self._columns.take(field):
+                # Alone, a certificate's line passes for a key's. The whole column tells them apart.
+                findings = [found for found in findings if found.rule != "private-key"]
+            self.marks.mark(field, findings)
+        while self._columns.passages:
+            self._read(self._columns.passages.pop())
 
     def _look_at_key(self, field: Field, verdict: KeyVerdict) -> None:
         assert field.key is not None and field.parent is not None

@@ -11,10 +11,11 @@ from seamgate.processors.redaction.detect.finding import Finding
 
 STREAM = b"stream"
 _FLAG = re.compile(rb"(?:-[A-Za-z]\S{0,38}|--[a-z][\w-]*)\Z")
-_KEY_LINE_OR_FLAG = re.compile(
+_NEEDS_NEIGHBOURS = re.compile(
     # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
     rb"""[\s\d:|>+#"'-]{0,24}+(?:(?:BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY"""
-    rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)|" + _FLAG.pattern
+    rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)"
+    rb"|\s{0,8}password \S+\Z|" + _FLAG.pattern
 )
 _LABELS = tuple(
     "password passwd passphrase pwd _pass secret token _key -key apikey cookie authorization 密码 "
@@ -22,9 +23,10 @@ _LABELS = tuple(
 )
 _AFTER_LABEL = b" \r\"',:=|>[({-"
 _CUE_IN_JSON = compile_pattern(
-    r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"'
+    r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"|" *password [^ "]+"'
     rf"""|(?i:{b"|".join(_LABELS).decode()})(?:[ ',:=|>\[({{-]|\\["r])*" ?[,\]}}]"""
 )
+_PUBLIC = re.compile(rb"-----(?:BEGIN|END) [A-Z0-9 ]{0,24}(?:CERTIFICATE|PUBLIC KEY)")
 _HEADER_NAME = re.compile(rb"(?i)(?:\w+(?:-\w+)+|cookie|authorization)\Z")
 _FRAGMENTS = {b"texts": b"text", b"text": b"text", b"args": b"tool", b"argumentsDelta": b"tool"}
 
@@ -57,7 +59,7 @@ def cues_column(text: bytes) -> bool:
     """
     if len(text) < 200 and text.rstrip(_AFTER_LABEL).lower().endswith(_LABELS):
         return True
-    return _KEY_LINE_OR_FLAG.match(text) is not None
+    return _NEEDS_NEIGHBOURS.match(text) is not None
 
 
 def holds_column_cue(document: bytes) -> bool:
@@ -90,25 +92,29 @@ class Columns:
     """The lists that lines stand in: of plain texts, or of maps with a line under one key."""
 
     def __init__(self) -> None:
-        self._unread: dict[Field, dict[bytes | None, list[Field]]] = {}
+        self._cells: dict[Field, dict[bytes | None, list[Field]]] = {}
+        self.passages: list[Passage] = []
+        self._public: set[tuple[Field, bytes | None]] = set()
 
-    def take(self, line: Field) -> Passage | None:
-        """A line with those above and below it, unless they were taken already."""
+    def take(self, line: Field) -> bool:
+        """Add a line's column to `passages`. Returns whether it shows a certificate or the like."""
         rows = line.parent
         if rows and line.key is not None:
             rows = rows.parent
         # A stream's fragments are no lines or words, and are read as the stream that they are.
         if not rows or not rows.is_list or (rows.key in _FRAGMENTS and _is_streamed(rows)):
-            return None
-        if rows not in self._unread:
-            columns = self._unread[rows] = {None: [rows]}
+            return False
+        if rows not in self._cells:
+            columns = self._cells[rows] = {None: [rows]}
             for row in rows.children():
                 for cell in () if row.is_list else row.children():
                     columns.setdefault(cell.key, []).append(cell)
-        holders = self._unread[rows].pop(line.key, None)
-        if not holders:
-            return None
-        return Passage.joining(holders, _separator(rows.texts()) if line.key is None else b"\n")
+        if holders := self._cells[rows].pop(line.key, None):
+            separator = _separator(rows.texts()) if line.key is None else b"\n"
+            self.passages.append(Passage.joining(holders, separator))
+            if separator == b"\n" and _PUBLIC.search(self.passages[-1].text):
+                self._public.add((rows, line.key))
+        return (rows, line.key) in self._public
 
 
 def _separator(texts: list[bytes]) -> bytes:

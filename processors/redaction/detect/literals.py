@@ -51,6 +51,9 @@ _ROOT = regex(
     r"\$?(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)(?:\.|->)[A-Za-z_#{$]"
 )
 _NUMBER_INSIDE = regex(r"\d[A-Z][a-z]{2}")
+_CLASS = regex(r"[a-z_]+\.[A-Z]{2,}\Z")
+# Two words with a sign between them, and a capital or a number, are no arithmetic.
+_CHOSEN = regex(r"[A-Z][a-z]+[+*/|]|[a-z]+[+*/|][A-Za-z]+\d\d")
 _DIGIT = regex(r"\d")
 _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"value val var arg args param params input data result config cfg env options opts text str "
@@ -125,9 +128,10 @@ def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
         return is_short or is_name or is_wordy(head)
     if expression["member"]:
         is_plain = not is_setting and not _DIGIT.search(head)
-        return (is_plain or in_call or is_variable(head)) and (head.islower() or is_wordy(head))
+        is_name = head.islower() or is_wordy(head) or _CLASS.match(head) is not None
+        return (is_plain or in_call or is_variable(head)) and is_name
     if tail or expression["operator"]:
         is_name = is_wordy(word) or (not tail and is_variable(head))
-        return not is_setting and not _DIGIT.search(head) and is_name
+        return not is_setting and not _DIGIT.search(head) and is_name and not _CHOSEN.match(word)
     is_named = in_call or (not is_setting and _NUMBER_INSIDE.search(head) is not None)
     return is_named and is_variable(head) and is_wordy(head)

@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 
 from seamgate.processors.redaction.detect.finding import regex
+from seamgate.processors.redaction.detect.homonyms import is_homonym
 from seamgate.processors.redaction.detect.labels import Label, Proof
 from seamgate.processors.redaction.detect.literals import (
     Value,
@@ -30,7 +31,8 @@ _REACH = 160
 _MARGIN = r"(?:[ \t+]*\S*\d(?:[:|\t-]|→| │) ?){0,2}[+<>#-]?"
 _STARTS_LINE = regex(rf"{_MARGIN}([ \t]*)(?:- )?\Z")
 # In a tool's arguments or result, a file's first line follows the quote that opens its text.
-_OPENS_FILE = regex(r"(?i).*(?:content|text|string|str|command|stdout|output)\": ?\"")
+# In Chinese prose, a pasted line follows a colon.
+_OPENS_FILE = regex(r"(?i).*(?:(?:content|text|string|str|command|stdout|output)\": ?\"|：)")
 _OWNER = regex(
     rf"(?i)(?:{_MARGIN}|.*\b(?:my|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default) )\Z"
 )
@@ -65,15 +67,6 @@ _ELEMENT_CONTENT = regex(
 )
 _ODBC_BRACES = regex(r"\{([^}\"\n]*[^\w}\"\n][^}\"\n]*)\}")
 
-# What stands where a value would, after something that only looks like a label.
-_SOURCE_FILE = regex(
-    r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|c|cc|cpp|hpp|php|sh|vue|html|css|md|rst)\Z"
-)
-# A text file may well hold nothing but the password.
-_GREP_MARGIN = regex(r"[\w.-]*\.(?!txt)\w+:\d+:")
-_IN_ARN = regex(r"arn:aws\S*\Z")
-_MOUNT_OPTION = regex(r"(?:id|src|source|type|env)=")
-
 _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 
 # What may follow a value.
@@ -93,6 +86,12 @@ class Mention(NamedTuple):
     link: re.Match[bytes]
 
     def secret(self) -> Value | None:
+        value, rest = self._value(), self.link.start()
+        if value and is_homonym(self.lead, self.name, self.text[rest : rest + _REACH]):
+            return None
+        return value
+
+    def _value(self) -> Value | None:
         if not (value := self._read(_REACH)):
             return self._passphrase()
         word = self.text[value.start : value.end]
@@ -203,7 +202,7 @@ class Mention(NamedTuple):
         follower = self.text[value.end : value.end + 1]
         in_call = follower in (b",", b")") and not self._is_outside_code(value)
         is_setting = (self.link[0] in (b"=", b":-") or self._is_default(word)) and not in_call
-        if word.startswith((b"=", b":", b"--", b"//", b"AWS4-")) or self._is_homonym(word):
+        if word.startswith((b"=", b":", b"--", b"//", b"AWS4-")):
             return None
         # An argument of a command is no expression either.
         is_argument = self.link.lastgroup == "space" and self._is_option()
@@ -272,21 +271,6 @@ class Mention(NamedTuple):
         """Whether the word is a variable's default, as in `${DB_PASSWORD:=hunter}`."""
         is_slot = self.lead.endswith(b"${") and (self.name.isupper() or b"." in self.name)
         return is_slot and self.link[0] in (b":", b":=") and word[:1].isalpha()
-
-    def _is_homonym(self, word: bytes) -> bool:
-        """Whether the label is a test runner's verdict, a command, a file or part of an ARN."""
-        if _SOURCE_FILE.search(self.name) and b"=" not in self.link[0]:
-            return True
-        is_place = _GREP_MARGIN.match(self.name + b":" + word) or _IN_ARN.search(self.lead)
-        if is_place and self.link[0] == b":":
-            return True
-        if self.name == b"--secret":
-            return _MOUNT_OPTION.match(word) is not None
-        if self.name == b"sshpass":
-            return self.link.lastgroup == "space"
-        if self.name == b"PASS":
-            return self.link[0] != b"="
-        return self.name == b"passwd" and self.lead.endswith(b"/")
 
     def _is_told(self, word: bytes, value: Value) -> bool:
         """Whether a sentence ends by giving a plain word: "the wifi password is sunshine"."""

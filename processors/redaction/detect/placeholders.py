@@ -7,7 +7,7 @@ from seamgate.processors.redaction.detect.shapes import SAMPLE, is_jumbled, is_r
 _SLOT = regex(
     r"""(?x) [\w\x80-\xff\s:/.@=,;&?$\#'"-]*? (?:
       \$\{ (?: [A-Za-z_][\w.]*(?:[-}:(\[ ]|\Z) | \d\} | [{ ] ) | \$\( [a-z_<][\w.-]+ (?:[ )]|\Z)
-    | \{\{ [-\s.\w$]* (?:[ |(]|\}\}|\Z) | \{%[ ] | <%[= ] | <\?(?:php|=)
+    | \{\{ [-\s.\w$]* (?:[ |(:]|\}\}|\Z) | \{%[ ] | <%[= ] | <\?(?:php|=)
     | \{ (?: [a-z_][A-Za-z_][\w.]* | [A-Z][A-Za-z_]{2,} ) (?:[(\[!:][^{}]*)? \}
     | %\(\w+\)[sr] | \\\([a-z]\w*\) )
     """
@@ -22,8 +22,8 @@ _REFERENCE = regex(
         | <+[\w\x80-\xff .,:/|'*-]*(?:>+|\Z) ) \Z
     | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @[\w.]+@ | __\w+__ | !\w+!
         | [:@][a-z][A-Za-z_]* | [$#]?\{[\w.]* | \$\( ) \Z
-    | (?: env|file|vault|op|ssm|sm|secretref|ref\+\w+|keyring|classpath|arn ):\S | ENC[(\[]
-    | @Microsoft\.KeyVault
+    | (?: env|file|vault|op|ssm|sm|secretref|ref\+\w+|keyring|classpath|arn|workspace|npm ):\S
+    | ENC[(\[] | @Microsoft\.KeyVault
     | (?: process\.env | os\.environ | import\.meta\.env ) \b
     """
 )
@@ -45,6 +45,8 @@ _STOCK_WORDS = frozenset(
     b"example sample dummy fake test mock none null nil undefined empty unset not set na n x "
     b"true false yes no on off required optional default unknown confirm include omit same "
     b"function object number boolean origin text "
+    b"hashed encrypted missing present configured valid invalid found enabled disabled latest "
+    b"always never create "
     b"sk ghp xoxb proj ant live before use production".split()
 ).union(CREDENTIAL_WORDS, _ASKING_WORDS)
 _TRANSLATED = regex(

@@ -40,9 +40,12 @@ _TERM = regex(
                         |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++
            (?:[a-z]+ed)? \Z                                     # an algorithm or a type
         | (?:required|nullable|sometimes) \|                    # a validation rule
-        | v?\d+(?:\.\d+)+(?:-[\w.]+)?\Z | [\^~>=<]+\d+\.        # a version
+        | v?\d+(?:\.\d+)+(?:[-+][\w.+-]+)?(?:/go\.mod)?\Z | [\^~>=<]+\d+\.  # a version
+        | oauth2?/ | (?:md5|sha\d+|bcrypt|hash|base64)\(        # a method
+        | [\#.][a-z_-]*(?:pass|pwd|token|secret|key)[a-z_-]*\Z | [a-z]*\[[\w-]+=.*\]\Z  # a selector
+        | (?:node|np[mx]|pnpm|yarn|tsx|python3?|bash|openssl)[ ]  # a script
         | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
-        | \d{1,3} [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
+        | \d{1,3}(?:\.\d+)? [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
     | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d\d)\Z         # a constant's name
     | [Xx](?:-[A-Za-z]+)+\Z                                     # a header's name
     | \\[xu][0-9a-fA-F]{2}                                      # judged once it is decoded
@@ -50,7 +53,8 @@ _TERM = regex(
 )
 _REGEX = regex(r"\A\^.*[*+?\])}]\$\Z|\\[wdsS][+*]|\(\.[*+]|\[\^.*\][*+]|[aA0]-[zZ9]\]|\(\?[:=i]")
 _LOCATION = regex(
-    r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@*/\\ -]*\Z|\w+://[^@]*\Z|[a-z]+(?:\.[a-z_]+){2,}\.[A-Z]\w+\Z"
+    r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@*/\\ -]*\Z|\w+://[^@]*\Z"
+    r"|[a-z]+(?:\.[a-z_]+){2,}\.[A-Z]\w+(?:@[0-9a-f]+)?\Z"
     r"|[\w./*-]+\.(?:pem|key|crt|json|ya?ml|txt|env|p12|pfx|jks|html?|py|[jt]sx?|go|php|md)\Z"
 )
 # A message about a password names it, or says what is wanted of it. A passphrase seldom does.

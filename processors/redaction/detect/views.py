@@ -30,7 +30,10 @@ _DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/_-"
 _STANDARD = bytes.maketrans(b"-_", b"+/")
 # Four digits of base64 that stand for three of ASCII text. Few names hold four in a row.
 _TEXT_QUAD = "[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][A-Za-z0-9+/_-]"
-_ENCODED_TEXT = regex(_TEXT_QUAD * 4 + f"(?:{_TEXT_QUAD})*+")
+# Four that stand for one ideograph.
+_CJK_QUAD = "[56][I-LYZabo-r4-7][CGKOSWaeimquy26+-][A-Za-z0-9+/_-]"
+_SOME_TEXT = f"{_TEXT_QUAD * 4}|{_CJK_QUAD * 2}"
+_ENCODED_TEXT = regex(f"(?:{_SOME_TEXT})(?:{_TEXT_QUAD}|{_CJK_QUAD})*+")
 _RUN = regex(r"(?:[\w+/-]{60,}+\r?\n[ \t]*+(?=[\w+/-]++={0,2}(?:\r?$|[\"'])))*+[\w+/-]*+={0,2}")
 _READABLE = regex(r"(?:[\t\n\r\x1b -~]++|[\xc2-\xef][\x80-\xbf]{1,2})++")
 
@@ -46,7 +49,7 @@ class Encoding(NamedTuple):
         return (rf"(?:{self.pattern})[^\n]*\n",)
 
 
-_BASE64 = Encoding(_TEXT_QUAD * 4)
+_BASE64 = Encoding(_SOME_TEXT)
 _ESCAPED = Encoding(_BACKSLASH)
 _MARKED_UP = Encoding(f"{_ENTITY}|{_UNSEEN}")
 ENCODINGS = (_BASE64, _ESCAPED, _MARKED_UP, Encoding(_PERCENT))

@@ -1,7 +1,10 @@
 """Secrets that no single string holds."""
 
+from random import Random
+
 import pytest
 
+from bench.corpus.fills import fill
 from tests.processors.plain import log, log_in_json, redact
 from tests.support import secrets
 
@@ -84,6 +87,19 @@ def test_a_label_reaches_a_value_on_the_next_line_of_a_list(default, event, row,
     result = redact(default, event(body("Maple2031x")))
     [rule] = result.findings
     assert result.body == body(f"[REDACTED:{rule}]")
+
+
+def test_a_certificate_stays_though_a_key_follows_it_in_a_list_of_lines(default, event):
+    [(certificate, _)], key = fill("certificate", Random(1)), secrets.private_key().splitlines()
+    public = certificate.splitlines()
+    after = redact(default, event({"lines": [*public, *key]})).body["lines"]
+    assert after == [*public, *["[REDACTED:private-key]"] * len(key)]
+
+
+def test_a_plain_word_is_a_password_below_a_login_in_a_list_of_lines(default, event):
+    lines = ["machine api.acme.test", "  login bob", "  password coffeetiger"]
+    after = redact(default, event({"lines": lines})).body["lines"]
+    assert after == [*lines[:2], "  password [REDACTED:password]"]
 
 
 def test_headers_as_pairs_are_read_as_headers(default, event):

@@ -55,7 +55,7 @@ MATCHERS = (
     by_pattern(
         "password",
         r"(?i)user \S+ identified by ",
-        r"(?i:user \S{1,80}+ identified by) ([A-Za-z][\w$#!@]++)(?! ['\"])",
+        r"(?i:user (?!is |was |be )\S{1,80}+ identified by) ([A-Za-z][\w$#!@]++)(?! ['\"])",
         _is_password,
     ),
     by_pattern(

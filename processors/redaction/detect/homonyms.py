@@ -1,0 +1,44 @@
+"""What reads like a label and its value, and is something else."""
+
+from seamgate.processors.redaction.detect.finding import regex
+
+_SOURCE = "py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|cc?|[ch]pp|php|sh|vue|html|css|md|rst"
+_GROUP = r"(?:io|com|org|net|dev)\.[\w.-]+"
+_SAID_OF_A_FLAG = (
+    "requires|required|needs|expects|takes|accepts|sets|specifies|overrides|must|should|cannot|"
+    "will|was|has|does|flag|argument|instead|when|with|from"
+)
+
+# For each: how the name's line ends before it, the whole name, and how what follows it begins.
+_HOMONYMS = {
+    "a command": ("", "sshpass", r"[ \t]"),
+    "a test runner's verdict": ("", "PASS", r"(?!=|\W{1,5}[\"'])"),
+    "/etc/passwd": ("/", "passwd", ""),
+    "a source file": ("", rf".*\.(?:{_SOURCE})", r"(?![ \t\"']*=)"),
+    # A text file may well hold nothing but the password.
+    "a file in grep's margin": ("", r".*\.(?!txt)\w+", r":\d+:"),
+    "a script in grep's margin": ("/", r"[\w-]+", r":\d+:"),
+    "part of an ARN": (r"arn:aws[\w:/.-]*", ".*", ":"),
+    "a Helm annotation": ("checksum/", ".*", ""),
+    "a Maven artifact": (rf"{_GROUP}:", ".*", r":(?:jar:|pom:|\d+\.)"),
+    "a Maven group": ("", _GROUP, r":[a-z][a-z\d]*(?:-[a-z]|:[\d$])"),
+    "a build secret's mount": ("", "--secret", "[ =](?:id|src|source|type|env)="),
+    "a stored secret's name": ("(?:gcloud|secrets) .*", "--secret", r"[ =][a-z_-]+(?![\w!@#$%])"),
+    "a variable passed on by name": (" (?:-e|--env|--build-arg) ", r"[A-Z\d_]+", " "),
+    "a sentence about a flag": ("", "-.*", f" (?:{_SAID_OF_A_FLAG}) "),
+    "a binding in Vue": (" :", r"[\w-]+", '="[a-z$]'),
+    "a binding in Angular": (r" [(\[]", r"[\w-]+", r'[)\]]="[a-z$]'),
+    "the value of such a binding": ('="', r"\w+", r'" [(\[]'),
+    "a message": ("", r".*\..*", r" ?= ?[A-Z][a-z]+(?: [a-z]+)*? (?:password|token|key|is|must)\b"),
+}
+_COMPILED = [
+    (regex(rf"{lead}\Z"), regex(rf"(?:{name})\Z"), regex(rest))
+    for lead, name, rest in _HOMONYMS.values()
+]
+
+
+def is_homonym(lead: bytes, name: bytes, rest: bytes) -> bool:
+    return any(
+        after.match(rest) and named.match(name) and before.search(lead)
+        for before, named, after in _COMPILED
+    )
