@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -15,6 +14,7 @@ from seamgate.service.hosting.welcome import Entrance, Welcome
 from seamgate.settings.errors import SetupError
 
 _SIGNALS = "logs", "metrics", "traces"
+_RUNNERS = "npx", "pnpx", "bunx", "npm", "pnpm", "yarn", "bun", "node"
 _OTLP = "OTEL_EXPORTER_OTLP_"
 
 
@@ -43,20 +43,19 @@ def point(launch: Launch, welcome: Welcome) -> None:
 
 def silence(launch: Launch, profile: str) -> None:
     _silence_dsh(launch)
-    _AGENTS[_profile_named(launch) or profile].silence(launch)
+    for name in {profile, _profile_named(launch) or profile}:
+        _AGENTS[name].silence(launch)
 
 
 def _profile_named(launch: Launch) -> str | None:
-    """By the program, or else by a package that it is to run, as npx does."""
+    """By the program, or by the package that a program such as npx is to run."""
     program = Path(launch.words[0]).stem
-    by_program = (name for name, agent in _AGENTS.items() if agent.program == program)
-    by_package = (
-        name
-        for word in launch.words
-        for name, agent in _AGENTS.items()
-        if re.search(rf"(?:\A|/){agent.package}(?:[@/]|\Z)", word)
-    )
-    return next(chain(by_program, by_package), None)
+    target = next((word for word in launch.words[1:] if "@" in word), "")
+    for name, agent in _AGENTS.items():
+        is_run = program in _RUNNERS and re.search(rf"(?:\A|/){agent.package}(?:[@/]|\Z)", target)
+        if is_run or agent.program == program:
+            return name
+    return None
 
 
 def _bypass_proxies(host: str, environment: dict[str, str]) -> None:

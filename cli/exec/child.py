@@ -65,9 +65,7 @@ if sys.platform == "win32":
 else:
     import resource
 
-    from seamgate.cli.exec.relay import RELAYED, Relay
-
-    _SUSPENDS = signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU
+    from seamgate.cli.exec.relay import RELAYED, SUSPENDS, Relay
 
     def run(words: Sequence[str], environment: Mapping[str, str], lease: int | None = None) -> int:
         """Gives the exit status, or minus the signal that killed it. Closes `lease`.
@@ -75,8 +73,8 @@ else:
         The command inherits `lease`, so that the gateway outlives it even if this process does not.
         """
         # What was ignored, as under nohup, starts so in the command, which may yet handle it.
-        ignored = {it for it in (*RELAYED, *_SUSPENDS) if signal.getsignal(it) is signal.SIG_IGN}
-        heeded = {*RELAYED, *_SUSPENDS, signal.SIGCHLD} - ignored
+        ignored = {it for it in (*RELAYED, *SUSPENDS) if signal.getsignal(it) is signal.SIG_IGN}
+        heeded = {*RELAYED, *SUSPENDS, signal.SIGCHLD} - ignored
         with closing(Relay()) as relay, _catching(*heeded):
             if lease is not None:
                 os.set_inheritable(lease, True)

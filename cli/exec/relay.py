@@ -15,6 +15,7 @@ RELAYED = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM),
 )
+SUSPENDS = signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU
 
 
 class Relay:
@@ -59,7 +60,12 @@ class Relay:
 def _summon() -> subprocess.Popen[bytes]:
     script = "ulimit -c 0; trap '' TSTP TTIN TTOU; PATH=/bin:/usr/bin:$PATH; exec cat"
     pipe = subprocess.PIPE
-    return subprocess.Popen(["/bin/sh", "-c", script], bufsize=0, stdin=pipe, stdout=pipe)
+    # Ctrl-Z between its fork and its exec would stop it, and leave this process waiting for ever.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, SUSPENDS)
+    try:
+        return subprocess.Popen(["/bin/sh", "-c", script], bufsize=0, stdin=pipe, stdout=pipe)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _was_signalled(witness: subprocess.Popen[bytes]) -> bool:

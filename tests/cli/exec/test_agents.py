@@ -152,6 +152,7 @@ def test_an_agent_under_anothers_profile_is_refused(point):
         point("/usr/bin/claude")
     with pytest.raises(SetupError, match="gemini needs the profile gemini-cli"):
         point("npx", "-y", "@google/gemini-cli@latest")
+    assert mode(point("./review.sh", "node_modules/@openai/codex/README.md")) == "FULL"
 
 
 def test_disabled_turns_off_whichever_agent_is_named():
