@@ -1,8 +1,6 @@
 """Builds a batch from whatever a decoder could and could not read."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from itertools import islice
 from typing import TypeVar
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -13,17 +11,16 @@ from seamgate.otlp.shape import count_points
 
 T = TypeVar("T")
 
-_MOST_SALVAGED = 64
-
 
 def salvage(fields: Iterable[T], read: Callable[[T], bytes]) -> bytes:
     """What can be read of a log record, field by field. It says if any had to be dropped."""
-    tried, kept = list(islice(fields, _MOST_SALVAGED + 1)), []
-    for field in tried[:_MOST_SALVAGED]:
-        with suppress(Malformed):
-            kept.append(read(field))
-    note = LogRecord(dropped_attributes_count=len(tried) - len(kept))
-    return b"".join(kept) + note.SerializeToString()
+    kept, dropped = bytearray(), 0
+    for field in fields:
+        try:
+            kept += read(field)
+        except Malformed:
+            dropped += 1
+    return bytes(kept) + LogRecord(dropped_attributes_count=dropped).SerializeToString()
 
 
 class Unreadable(Invalid):

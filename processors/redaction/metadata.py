@@ -25,7 +25,9 @@ _ATTRIBUTES = {
     *(b"event.timestamp", b"tool_name", b"type"),
 }
 # Some agents write their numbers as text.
-_MEASURE = re.compile(rb"(?:_ms|count|tokens|length|bytes|_usd|status_code|attempt|success)\Z")
+_MEASURE = re.compile(
+    rb"(?:\A|[_.])(?:ms|count|tokens|length|bytes|usd|status_code|attempt|success)\Z"
+)
 _AMOUNT = re.compile(rb"\d{1,12}(?:\.\d{1,20})?|true|false")
 _PATHS = {"severity_text", "event_name", "scope.version", "name", "unit", "events.name"}
 

@@ -247,5 +247,5 @@ def test_an_anchor_is_also_the_edge_of_a_string_in_json(layers):
 
 def test_metadata_only_keeps_timings_and_counts_that_come_as_text():
     measures = {"duration_ms": "12", "input_token_count": "30", "success": "true"}
-    result = redact(seam(preset="metadata_only"), log("", measures | {"pin": "1234"}))
-    assert result.attributes.items() >= (measures | {"pin": "[REDACTED:metadata_only]"}).items()
+    result = redact(seam(preset="metadata_only"), log("", measures | {"account": "1234"}))
+    assert result.attributes.items() >= (measures | {"account": "[REDACTED:metadata_only]"}).items()
