@@ -43,6 +43,7 @@ UNITS: dict[str, bytes] = {
     "key headers": b"-----BEGIN PRIVATE " + b"KEY-----",
     "key lines": secrets.private_key().splitlines()[2].encode() + b"\n",
     "commands": b"mysql -u x ",
+    "dashes after a flag": b"--token\n- $(X)\n" + b"-" * 5000,
     "user flags": b" -u a -p '",
     "typed passwords": b"x as the password ",
     "echoes": b"echo a | sudo ",

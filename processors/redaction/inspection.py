@@ -68,8 +68,10 @@ class Inspection:
                 self._note_secrets(field.value, self.marks.applicable(verdict.findings, field))
                 continue
             findings = verdict.findings
-            if verdict.cues_column and self._columns.take(field):
-                # Alone, a certificate's line passes for a key's. The whole column tells them apart.
+            if verdict.cues_column:
+                self._columns.take(field)
+            if self._columns.public and field.value.strip() in self._columns.public:
+                # Alone, a certificate's line passes for a key's.
                 findings = [found for found in findings if found.rule != "private-key"]
             self.marks.mark(field, findings)
         while self._columns.passages:

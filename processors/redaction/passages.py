@@ -15,18 +15,18 @@ _NEEDS_NEIGHBOURS = re.compile(
     # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
     rb"""[\s\d:|>+#"'-]{0,24}+(?:(?:BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY"""
     rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)"
-    rb"|\s{0,8}password \S+\Z|" + _FLAG.pattern
+    rb"|\s{0,8}password \S+\Z|[ \t]{1,16}-[pPuaw][ '\"\w]|" + _FLAG.pattern
 )
 _LABELS = tuple(
     "password passwd passphrase pwd _pass secret token _key -key apikey cookie authorization 密码 "
-    "</key </name".encode().split()
+    "passwords secrets _keys </key </name".encode().split()
 )
 _AFTER_LABEL = b" \r\"',:=|>[({-"
 _CUE_IN_JSON = compile_pattern(
-    r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"|" *password [^ "]+"'
+    r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"|" *password [^ "]+"|" +-[pPuaw]'
     rf"""|(?i:{b"|".join(_LABELS).decode()})(?:[ ',:=|>\[({{-]|\\["r])*" ?[,\]}}]"""
 )
-_PUBLIC = re.compile(rb"-----(?:BEGIN|END) [A-Z0-9 ]{0,24}(?:CERTIFICATE|PUBLIC KEY)")
+_PUBLIC = re.compile(rb"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----([A-Za-z0-9+/=\s]++)-----END \1")
 _HEADER_NAME = re.compile(rb"(?i)(?:\w+(?:-\w+)+|cookie|authorization)\Z")
 _FRAGMENTS = {b"texts": b"text", b"text": b"text", b"args": b"tool", b"argumentsDelta": b"tool"}
 
@@ -55,7 +55,7 @@ class Passage:
 def cues_column(text: bytes) -> bool:
     """Whether a text calls for reading the list that it stands in.
 
-    A line of a key does, and so does a flag or a label whose value may be in the next text.
+    A line of a key does, and so do a flag and a label, which may belong with other texts.
     """
     if len(text) < 200 and text.rstrip(_AFTER_LABEL).lower().endswith(_LABELS):
         return True
@@ -94,16 +94,17 @@ class Columns:
     def __init__(self) -> None:
         self._cells: dict[Field, dict[bytes | None, list[Field]]] = {}
         self.passages: list[Passage] = []
-        self._public: set[tuple[Field, bytes | None]] = set()
+        self.public: set[bytes] = set()
+        """The lines of the whole certificates and public keys in them."""
 
-    def take(self, line: Field) -> bool:
-        """Add a line's column to `passages`. Returns whether it shows a certificate or the like."""
+    def take(self, line: Field) -> None:
+        """Add a line's column to `passages`, unless it was taken already."""
         rows = line.parent
         if rows and line.key is not None:
             rows = rows.parent
         # A stream's fragments are no lines or words, and are read as the stream that they are.
         if not rows or not rows.is_list or (rows.key in _FRAGMENTS and _is_streamed(rows)):
-            return False
+            return
         if rows not in self._cells:
             columns = self._cells[rows] = {None: [rows]}
             for row in rows.children():
@@ -112,9 +113,8 @@ class Columns:
         if holders := self._cells[rows].pop(line.key, None):
             separator = _separator(rows.texts()) if line.key is None else b"\n"
             self.passages.append(Passage.joining(holders, separator))
-            if separator == b"\n" and _PUBLIC.search(self.passages[-1].text):
-                self._public.add((rows, line.key))
-        return (rows, line.key) in self._public
+            for block in _PUBLIC.finditer(self.passages[-1].text):
+                self.public.update(block[2].split())
 
 
 def _separator(texts: list[bytes]) -> bytes:

@@ -1,8 +1,12 @@
 """What reads like a label and its value, and is something else."""
 
+import re
+from functools import lru_cache
+
 from seamgate.processors.redaction.detect.finding import regex
 
 _SOURCE = "py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|cc?|[ch]pp|php|sh|vue|html|css|md|rst"
+_EXPRESSION = r'="[a-z$][A-Za-z$_]*[\".(]'
 _GROUP = r"(?:io|com|org|net|dev)\.[\w.-]+"
 _SAID_OF_A_FLAG = (
     "requires|required|needs|expects|takes|accepts|sets|specifies|overrides|must|should|cannot|"
@@ -11,7 +15,7 @@ _SAID_OF_A_FLAG = (
 
 # For each: how the name's line ends before it, the whole name, and how what follows it begins.
 _HOMONYMS = {
-    "a command": ("", "sshpass", r"[ \t]"),
+    "a command": ("", "sshpass", r"[ \t]+[^\s:=]"),
     "a test runner's verdict": ("", "PASS", r"(?!=|\W{1,5}[\"'])"),
     "/etc/passwd": ("/", "passwd", ""),
     "a source file": ("", rf".*\.(?:{_SOURCE})", r"(?![ \t\"']*=)"),
@@ -21,24 +25,24 @@ _HOMONYMS = {
     "part of an ARN": (r"arn:aws[\w:/.-]*", ".*", ":"),
     "a Helm annotation": ("checksum/", ".*", ""),
     "a Maven artifact": (rf"{_GROUP}:", ".*", r":(?:jar:|pom:|\d+\.)"),
-    "a Maven group": ("", _GROUP, r":[a-z][a-z\d]*(?:-[a-z]|:[\d$])"),
+    "a Maven group": (r"(?<!\{)", _GROUP, r":[a-z][a-z\d.-]*:(?:[\d$]|[a-z]+:)|:[a-z-]+[\"']"),
     "a build secret's mount": ("", "--secret", "[ =](?:id|src|source|type|env)="),
-    "a stored secret's name": ("(?:gcloud|secrets) .*", "--secret", r"[ =][a-z_-]+(?![\w!@#$%])"),
+    "a stored secret's name": ("gcloud secrets .*", "--secret", r"[ =][a-z_-]++(?![\w!@#$%+/=.])"),
     "a variable passed on by name": (" (?:-e|--env|--build-arg) ", r"[A-Z\d_]+", " "),
     "a sentence about a flag": ("", "-.*", f" (?:{_SAID_OF_A_FLAG}) "),
-    "a binding in Vue": (" :", r"[\w-]+", '="[a-z$]'),
-    "a binding in Angular": (r" [(\[]", r"[\w-]+", r'[)\]]="[a-z$]'),
+    "a binding in Vue": (" :", r"[\w-]+", _EXPRESSION),
+    "a binding in Angular": (r" [(\[]", r"[\w-]+", rf"[)\]]{_EXPRESSION}"),
     "the value of such a binding": ('="', r"\w+", r'" [(\[]'),
-    "a message": ("", r".*\..*", r" ?= ?[A-Z][a-z]+(?: [a-z]+)*? (?:password|token|key|is|must)\b"),
+    "a column's comment": ("(?i:comment on column) .*", ".*", ""),
+    "a message": ("", r".*\..*", r" ?= ?[A-Z][a-z]+(?: [a-z]+)*? (?:password|token)\b"),
 }
-_COMPILED = [
-    (regex(rf"{lead}\Z"), regex(rf"(?:{name})\Z"), regex(rest))
-    for lead, name, rest in _HOMONYMS.values()
-]
+_COMPILED = [(regex(rf"{a}\Z"), regex(b), regex(c)) for a, b, c in _HOMONYMS.values()]
 
 
 def is_homonym(lead: bytes, name: bytes, rest: bytes) -> bool:
-    return any(
-        after.match(rest) and named.match(name) and before.search(lead)
-        for before, named, after in _COMPILED
-    )
+    return any(after.match(rest) and before.search(lead) for before, after in _settings_of(name))
+
+
+@lru_cache(maxsize=1024)
+def _settings_of(name: bytes) -> list[tuple[re.Pattern[bytes], re.Pattern[bytes]]]:
+    return [(before, after) for before, named, after in _COMPILED if named.fullmatch(name)]

@@ -76,7 +76,7 @@ _NO_CREDENTIAL = _any(
 _LABELS = tuple(
     (regex(rf".*\b(?:{pattern})\b"), rule, proof)
     for pattern, rule, proof in (
-        (r"pass ?word key", "password", 1),
+        (r"(?:secret|admin|user) password key", "password", 1),
         (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*pwd|pswd|psk|masterauth", "password", 0),
         (r"pre ?shared key|key material|rediscli auth", "password", 0),
         (r"(?:vault|app ?role) secret id", "secret", 0),

@@ -16,6 +16,7 @@ _TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As Stri
 # A line break, and the next line's number, diff mark or file name.
 BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|- |→)|[+-]|[\w./-]+-\d+- )?[ \t]*"
 _SPACE = rf"(?:{BREAK}|[ \t]*)"
+_ACCESSORS = r" \{ get; (?:\w+ )?(?:set|init); \} "
 _ATTRIBUTE = (
     rf"(?:[\"']?(?:type|description|sensitive|id|name|class)[\"']? *[:=] *"
     rf"(?:\"[^\"\n\\]*\"|\w+),?{_SPACE})"
@@ -36,7 +37,10 @@ LINKS = {
         rf"{_SPACE}(?:<value>)?(?:<!\[CDATA\[)?"
     ),
     # password: str = "…", password == "…"
-    "code": rf"{_CLOSE}\)?[ \t]*(?:[=!]==?|\|\||\?\?|or |\.equals\()[ \t]*|{_TYPE}= *",
+    "code": (
+        rf"{_CLOSE}\)?[ \t]*(?:[=!]==?|\|\||\?\?|or |\.equals\()[ \t]*"
+        rf"|(?:{_TYPE}|{_ACCESSORS})= *"
+    ),
     # password: |
     "block": rf"{_CLOSE}: *[|>][+-]?{BREAK}",
     # "api_keys": ["…", "…"]

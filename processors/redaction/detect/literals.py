@@ -52,8 +52,8 @@ _ROOT = regex(
 )
 _NUMBER_INSIDE = regex(r"\d[A-Z][a-z]{2}")
 _CLASS = regex(r"[a-z_]+\.[A-Z]{2,}\Z")
-# Two words with a sign between them, and a capital or a number, are no arithmetic.
-_CHOSEN = regex(r"[A-Z][a-z]+[+*/|]|[a-z]+[+*/|][A-Za-z]+\d\d")
+# Two words with a sign between them, and a capital or a number, are no code.
+_CHOSEN = regex(r"[A-Z][a-z]+[+*/|]|[a-z]+[+*/|)\]};,][A-Za-z]+\d\d")
 _DIGIT = regex(r"\d")
 _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"value val var arg args param params input data result config cfg env options opts text str "
@@ -125,7 +125,7 @@ def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
         is_short = len(head) < 3 and not is_setting and word.islower()
         has_member, is_lower = bool(expression["member"]), len(head) > 2 and head.islower()
         is_name = has_member and is_lower if is_setting else has_member or is_lower
-        return is_short or is_name or is_wordy(head)
+        return is_short or is_name or (is_wordy(head) and not (is_setting and tail == b"{"))
     if expression["member"]:
         is_plain = not is_setting and not _DIGIT.search(head)
         is_name = head.islower() or is_wordy(head) or _CLASS.match(head) is not None

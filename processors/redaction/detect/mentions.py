@@ -17,7 +17,7 @@ from seamgate.processors.redaction.detect.literals import (
     is_variable,
     read_value,
 )
-from seamgate.processors.redaction.detect.shapes import is_wordy
+from seamgate.processors.redaction.detect.shapes import is_jumbled, is_wordy
 from seamgate.processors.redaction.detect.values import is_joined_passphrase, is_secret
 
 # Commands and directives that take a name, a space and a value.
@@ -33,6 +33,7 @@ _STARTS_LINE = regex(rf"{_MARGIN}([ \t]*)(?:- )?\Z")
 # In a tool's arguments or result, a file's first line follows the quote that opens its text.
 # In Chinese prose, a pasted line follows a colon.
 _OPENS_FILE = regex(r"(?i).*(?:(?:content|text|string|str|command|stdout|output)\": ?\"|：)")
+_OPENS_ARGUMENT = regex(r"(?: -[A-Zabd-z]| --?[a-z][\w-]+|Environment)[ =][\"']\Z")
 _OWNER = regex(
     rf"(?i)(?:{_MARGIN}|.*\b(?:my|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default) )\Z"
 )
@@ -56,7 +57,7 @@ _TELLING_LINK = regex(r" (?:is|was)\b|\A(?::| =) |是|为")
 _PHRASE = regex(
     r"(?:[A-Za-z0-9]++(?: [A-Za-z0-9]++!?){2,23}+|[a-z]{4,}+ [a-z]{3,}+"
     r"|(?:[\xe4-\xe9][\x80-\xbf]{2}){1,12}+[\w!@#]*\d{3}[\w!@#]*+)"
-    r"(?=[ \t]*(?:\r?$| #|[\"\xe3\xef]))"
+    r"(?=[ \t]*(?:\r?$| #|[\"'\xe3\xef]))"
 )
 # In `PGPASSWORD=hunter2 psql shop`, the rest is a command.
 _BEFORE_COMMAND = regex(r"(?=\w{6})[A-Za-z]*\d")
@@ -67,6 +68,12 @@ _ELEMENT_CONTENT = regex(
 )
 _ODBC_BRACES = regex(r"\{([^}\"\n]*[^\w}\"\n][^}\"\n]*)\}")
 
+_UNCLOSED = regex(
+    r"\w++(?:\(\w++(?![^\n]{0,160}\))|\[\w++(?![^\n\"]{0,160}\])|<\w++(?![^\n\"]{0,160}>)"
+    r"|\{\w++(?![^\n\"]{0,160}\}))(?<=\d)(?![^\s\"\\\xe3\xef])"
+)
+_CODE_SIGN = regex(r"[.(\[]")
+_RECORD = regex(r"[A-Z]\w+[{\[][^()]*\Z")
 _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 
 # What may follow a value.
@@ -87,9 +94,9 @@ class Mention(NamedTuple):
 
     def secret(self) -> Value | None:
         value, rest = self._value(), self.link.start()
-        if value and is_homonym(self.lead, self.name, self.text[rest : rest + _REACH]):
-            return None
-        return value
+        if not value or is_jumbled(self.text[value.start : min(value.end, value.start + _REACH)]):
+            return value
+        return None if is_homonym(self.lead, self.name, self.text[rest : rest + _REACH]) else value
 
     def _value(self) -> Value | None:
         if not (value := self._read(_REACH)):
@@ -123,11 +130,17 @@ class Mention(NamedTuple):
         return value
 
     def _passphrase(self) -> Value | None:
-        """In YAML, INI and properties files, a value runs to the end of its line."""
+        """In YAML, INI and properties files, a value runs to the end of its line.
+
+        In a quoted argument, it runs to the closing quote.
+        """
         if self.link.lastgroup != "assign" or self.label.proof != Proof.NONE:
             return None
         phrase = _PHRASE.match(self.text, self.link.end(), self.link.end() + 2 * _REACH)
-        if not phrase or not self._is_entry() or _SMALL_WORD.search(phrase[0]):
+        if not phrase or _SMALL_WORD.search(phrase[0]):
+            return None
+        is_argument = _OPENS_ARGUMENT.search(self.lead) and self.link[0] == b"="
+        if not (is_argument or (self._is_entry() and not self.text.startswith(b"'", phrase.end()))):
             return None
         is_command = self.link[0] == b"=" and _BEFORE_COMMAND.match(phrase[0])
         parts = phrase[0].split()
@@ -183,7 +196,8 @@ class Mention(NamedTuple):
                 return Proof.UNUSUAL
             case "space" | "prose" | "glued" if not self._is_option():
                 is_given = self._follows_user() or _TELLING_LINK.search(link)
-                if is_given and self.label.rule == "password" and not is_description(word):
+                joined = word.replace(b" ", b"")
+                if is_given and self.label.rule == "password" and not is_description(joined):
                     return Proof.NONE
                 if self.label.rule == "password" and is_sure and not is_backquoted:
                     return Proof.NONE
@@ -202,12 +216,18 @@ class Mention(NamedTuple):
         follower = self.text[value.end : value.end + 1]
         in_call = follower in (b",", b")") and not self._is_outside_code(value)
         is_setting = (self.link[0] in (b"=", b":-") or self._is_default(word)) and not in_call
+        if word.startswith(b"=") and self.name.isupper() and is_setting and self._is_entry():
+            return Proof.UNUSUAL  # No comparison starts a line.
         if word.startswith((b"=", b":", b"--", b"//", b"AWS4-")):
             return None
         # An argument of a command is no expression either.
         is_argument = self.link.lastgroup == "space" and self._is_option()
         is_literal = is_argument and not word.startswith(b"-")
-        if is_code(word, is_setting=is_setting or is_literal, in_call=in_call):
+        # Code closes its brackets, and a Chinese label leads to code only with a call or a member.
+        is_text = _UNCLOSED.match(self.text, value.start) or not (
+            self.name.isascii() or _CODE_SIGN.search(word)
+        )
+        if not is_text and is_code(word, is_setting=is_setting or is_literal, in_call=in_call):
             return None
         match self.link.lastgroup:
             case "block":
@@ -263,9 +283,9 @@ class Mention(NamedTuple):
         """Whether a comma after a value belongs to a URL, to a list of options or to a sentence."""
         if self.lead[-1:] in _SEPARATORS:
             return True
-        is_option = (self.lead.endswith(b",") and b" -o " in self.lead) or b" --set" in self.lead
+        is_option = self.lead.endswith(b",") or b" --set" in self.lead or _RECORD.search(self.lead)
         is_cited = self.name.isupper() and _CLAUSE.match(self.text, value.end) is not None
-        return b"(" not in self.lead and (is_option or is_cited)
+        return b"(" not in self.lead and bool(is_option or is_cited)
 
     def _is_default(self, word: bytes) -> bool:
         """Whether the word is a variable's default, as in `${DB_PASSWORD:=hunter}`."""

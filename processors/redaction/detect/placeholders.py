@@ -7,7 +7,8 @@ from seamgate.processors.redaction.detect.shapes import SAMPLE, is_jumbled, is_r
 _SLOT = regex(
     r"""(?x) [\w\x80-\xff\s:/.@=,;&?$\#'"-]*? (?:
       \$\{ (?: [A-Za-z_][\w.]*(?:[-}:(\[ ]|\Z) | \d\} | [{ ] ) | \$\( [a-z_<][\w.-]+ (?:[ )]|\Z)
-    | \{\{ [-\s.\w$]* (?:[ |(:]|\}\}|\Z) | \{%[ ] | <%[= ] | <\?(?:php|=)
+    | \{\{ [-\s.\w$]* (?:[ |(]|\}\}|\Z)
+    | \{\{resolve: | \{%[ ] | <%[= ] | <\?(?:php|=)
     | \{ (?: [a-z_][A-Za-z_][\w.]* | [A-Z][A-Za-z_]{2,} ) (?:[(\[!:][^{}]*)? \}
     | %\(\w+\)[sr] | \\\([a-z]\w*\) )
     """
@@ -19,10 +20,10 @@ _REFERENCE = regex(
             (?: (?:->|[-.:/\[$]) [\w$.:/\[\]'">-]* )?
         | \$\(\w+\) | %[A-Za-z_]\w*% | (?: %[-+\#.\d]*[svqdxr@] [^\w%]* )++
         | (?: \{\w?\} [^\w{]* )++
-        | <+[\w\x80-\xff .,:/|'*-]*(?:>+|\Z) ) \Z
+        | <+ (?: [\w\x80-\xff .,:/|'*-]*>+ | [\w\x80-\xff .,:/'-]*(?<!\d) ) ) \Z
     | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @[\w.]+@ | __\w+__ | !\w+!
-        | [:@][a-z][A-Za-z_]* | [$#]?\{[\w.]* | \$\( ) \Z
-    | (?: env|file|vault|op|ssm|sm|secretref|ref\+\w+|keyring|classpath|arn|workspace|npm ):\S
+        | [:@][a-z][A-Za-z_]* | [$#]?\{[\w.]*(?<!\d\d) | \$\( ) \Z
+    | (?: env|file|vault|op|ssm|sm|secretref|ref\+\w+|keyring|classpath|arn ):\S | workspace:[*^~\d]
     | ENC[(\[] | @Microsoft\.KeyVault
     | (?: process\.env | os\.environ | import\.meta\.env ) \b
     """
@@ -45,8 +46,6 @@ _STOCK_WORDS = frozenset(
     b"example sample dummy fake test mock none null nil undefined empty unset not set na n x "
     b"true false yes no on off required optional default unknown confirm include omit same "
     b"function object number boolean origin text "
-    b"hashed encrypted missing present configured valid invalid found enabled disabled latest "
-    b"always never create "
     b"sk ghp xoxb proj ant live before use production".split()
 ).union(CREDENTIAL_WORDS, _ASKING_WORDS)
 _TRANSLATED = regex(

@@ -39,14 +39,19 @@ _TERM = regex(
       (?i: [*&]? (?: (?:sha|md|aes|rsa|utf|base|argon|pbkdf|oauth|[hre]s|u?int|float|ipv|x|v|pkcs
                         |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++
            (?:[a-z]+ed)? \Z                                     # an algorithm or a type
+        | (?: hashed|encrypted|missing|present|configured|(?:in)?valid|(?:en|dis)abled|latest
+            | always|never|on_create|not[ _]found ) \Z          # a state
         | (?:required|nullable|sometimes) \|                    # a validation rule
-        | v?\d+(?:\.\d+)+(?:[-+][\w.+-]+)?(?:/go\.mod)?\Z | [\^~>=<]+\d+\.  # a version
-        | oauth2?/ | (?:md5|sha\d+|bcrypt|hash|base64)\(        # a method
-        | [\#.][a-z_-]*(?:pass|pwd|token|secret|key)[a-z_-]*\Z | [a-z]*\[[\w-]+=.*\]\Z  # a selector
-        | (?:node|np[mx]|pnpm|yarn|tsx|python3?|bash|openssl)[ ]  # a script
+        | v?\d+(?:\.\d+)+ (?:-[\w.-]+)? (?:\+incompatible)? (?:/go\.mod)? \Z
+        | [\^~>=<]+\d+\.                                        # a version, or a range
+        | oauth2?/[a-z]{2,7}\Z | (?:md5|sha\d+|bcrypt|hash|base64)\(  # a method
+        | [\#.](?:[a-z]+[_-])*(?:password|token|secret)(?:[_-][a-z]+)*\Z
+        | [a-z]*\[[\w-]+=.*\]\Z                                 # a selector
+        | (?:node|np[mx]|pnpm|yarn|tsx|python3?|bash|openssl)[ ].*[./-]\w  # a script
         | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
         | \d{1,3}(?:\.\d+)? [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
     | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d\d)\Z         # a constant's name
+    | E(?:CONN|TIMED|NOT|NOENT|ACCES|PERM|PIPE|ADDR|HOST)[A-Z]*\Z  # an error's code
     | [Xx](?:-[A-Za-z]+)+\Z                                     # a header's name
     | \\[xu][0-9a-fA-F]{2}                                      # judged once it is decoded
     """

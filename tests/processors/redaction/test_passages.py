@@ -78,6 +78,8 @@ def test_a_private_key_with_one_string_for_each_line(default, event, kept, row):
         "args:\n  - --password\n  - {}",
         "kind: Secret\nstringData:\n  dsn: {}\ntype: Opaque",
         "user,password\nada,{}",
+        "mysql \\\n  -u app \\\n  -p{} \\\n  shop",
+        "passwords:\n  - {}",
     ],
 )
 def test_a_label_reaches_a_value_on_the_next_line_of_a_list(default, event, row, text):
@@ -94,6 +96,13 @@ def test_a_certificate_stays_though_a_key_follows_it_in_a_list_of_lines(default,
     public = certificate.splitlines()
     after = redact(default, event({"lines": [*public, *key]})).body["lines"]
     assert after == [*public, *["[REDACTED:private-key]"] * len(key)]
+
+
+def test_a_mention_of_a_certificate_hides_no_key(default, event):
+    key = secrets.private_key().splitlines()[2:6]
+    lines = ["$ grep -c -- '-----BEGIN CERTIFICATE-----' a.pem", "0", "$ sed -n 3,6p id", *key]
+    after = redact(default, event({"lines": lines})).body["lines"]
+    assert after == [*lines[:3], *["[REDACTED:private-key]"] * 4]
 
 
 def test_a_plain_word_is_a_password_below_a_login_in_a_list_of_lines(default, event):

@@ -14,7 +14,13 @@ from seamgate.processors.redaction.detect.labels import (
     label_of,
 )
 from seamgate.processors.redaction.detect.lines import before, line_at
-from seamgate.processors.redaction.detect.links import LINK, QUOTED_LINKS, any_link, loose_link
+from seamgate.processors.redaction.detect.links import (
+    BREAK,
+    LINK,
+    QUOTED_LINKS,
+    any_link,
+    loose_link,
+)
 from seamgate.processors.redaction.detect.literals import (
     OPENING,
     Value,
@@ -49,6 +55,7 @@ _NAME_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456
 _IN_ESCAPE = regex(r"(?<=\\)[nrtux]|(?<=%)[0-7][0-9A-F]|(?<=[\[;])\d+m")
 
 _NEXT_ITEM = regex(r"[\"'],\s{0,80}(?=[\"'])")
+_NEXT_ENTRY = regex(rf"[\"']?{BREAK}- ")
 # A plan or a diff shows a value, and what it becomes.
 _BECOMES = regex(r"[\"'] [-=]> (?=[\"'])")
 
@@ -74,13 +81,15 @@ def _on_line(text: bytes, start: int, end: int) -> Iterator[Finding]:
         while value:
             covered = value.end
             yield Finding(value.start, value.end, label.rule)
-            value = _next_value(text, value, label, in_list=link.lastgroup == "list")
+            value = _next_value(text, value, label, link)
 
 
-def _next_value(text: bytes, previous: Value, label: Label, *, in_list: bool) -> Value | None:
-    between = (_NEXT_ITEM if in_list else _BECOMES).match(text, previous.end)
-    value = between and read_value(text, between.end(), between.end())
-    proof = Proof.UNUSUAL if in_list else Proof.NONE
+def _next_value(text: bytes, previous: Value, label: Label, link: re.Match[bytes]) -> Value | None:
+    gap, proof = _BECOMES, Proof.NONE
+    if link.lastgroup == "list" or (link.lastgroup == "wrapped" and link[0].endswith(b"- ")):
+        gap, proof = _NEXT_ITEM if link.lastgroup == "list" else _NEXT_ENTRY, Proof.UNUSUAL
+    between = gap.match(text, previous.end)
+    value = between and read_value(text, between.end(), between.end() + 200)
     return value if value and is_secret(text[value.start : value.end], label, proof) else None
 
 

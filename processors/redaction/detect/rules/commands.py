@@ -145,7 +145,7 @@ _TWICE = regex(
 
 # Manifests and launch files give each argument a line of its own.
 _FLAG_ABOVE = (
-    rf"--[\w.-]*(?:password|passwd|secret|token|api-?key|requirepass)"
+    rf"--[\w.-]{{0,40}}(?:password|passwd|secret|token|api-?key|requirepass)"
     rf"(?:[\"']?{BREAK}- |[\"'],{BREAK})"
 )
 _ITEM_BELOW = regex(_FLAG_ABOVE)

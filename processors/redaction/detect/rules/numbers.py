@@ -16,7 +16,7 @@ _ISSUED = regex(
 _CARDS = (
     regex(
         r"(?<!\w)(?<!\d[.-])(?<![0-9a-f]{4}-)"
-        r"(?=([2-6]\d{3}(?:\d{9,15}|(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5}))"
+        r"(?=([2-6]\d{3}(?:\d{9,15}|(?:[ -]\d{4}){2}[ -]\d{3,4}|[ -]\d{6}[ -]\d{4,5}))"
         r"(?!\w|[.-]\d|(?: [0-9A-F]{4}){2} ))"
     ),
     # Apart, since three more digits may also be the security code of a card of sixteen.
