@@ -9,6 +9,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from seamgate.otlp.errors import Malformed, TooDeep
+from seamgate.otlp.json.syntax import without_deepest_parts
 from seamgate.otlp.limits import MAX_NESTING
 from seamgate.otlp.mend import mend
 from seamgate.otlp.shape import ID_SIZES, check_id
@@ -42,7 +43,10 @@ def typed_dict(name: str, members: dict[str, Any]) -> Any:
 
 def parse(raw: msgspec.Raw | bytes) -> Any:
     try:
-        return json.loads(str(memoryview(raw), errors="replace"))
+        try:
+            return json.loads(str(memoryview(raw), errors="replace"))
+        except RecursionError:  # How deep each parser can go depends on the version of Python.
+            return json.loads(without_deepest_parts(bytes(raw)).decode(errors="replace"))
     except ValueError:
         raise Malformed("a number is too long") from None
 

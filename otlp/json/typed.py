@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from seamgate.otlp.errors import Malformed
 from seamgate.otlp.json.plain import read_id, scalar_type, typed_dict
 
-UNUSUAL = (Malformed, msgspec.DecodeError, TypeError, ValueError)
+UNUSUAL = (Malformed, msgspec.DecodeError, RecursionError, TypeError, ValueError)
 
 # The types are unrolled to this many maps and arrays, so that they cannot admit a value too deep
 # to parse back.

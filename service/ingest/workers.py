@@ -8,6 +8,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from multiprocessing.connection import Connection
+from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any
 
 from seamgate.otlp.batch import Batch
@@ -26,13 +27,22 @@ _GIVE_BACK_EVERY = 10.0
 _own: Processing
 
 
+class _Worker(SpawnProcess):
+    def terminate(self) -> None:
+        """A broken pool waits for its other workers to end, and they ignore SIGTERM."""
+        self.kill()
+
+
+class _Context(SpawnContext):
+    Process = _Worker
+
+
 class _Pool(ProcessPoolExecutor):
     """Its workers ignore signals. They end when a pipe closes, as it does if the gateway dies."""
 
     def __init__(self, count: int, telemetry: TelemetryConfig, arguments: Any) -> None:
         watched, self._lifeline = multiprocessing.Pipe(duplex=False)
-        context = multiprocessing.get_context("spawn")
-        super().__init__(count, context, _prepare, (watched, telemetry, arguments))
+        super().__init__(count, _Context(), _prepare, (watched, telemetry, arguments))
         self.starts = [self.submit(os.getpid) for _ in range(count)]
 
     def close(self) -> None:

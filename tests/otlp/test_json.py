@@ -71,7 +71,7 @@ def test_what_is_too_deep_to_parse_becomes_one_json_string(depth):
     assert value == "core"
 
 
-@pytest.mark.parametrize("depth", [MAX_NESTING + 1, 300, 20_000])
+@pytest.mark.parametrize("depth", [MAX_NESTING + 1, 300, 2_000, 20_000])
 def test_a_record_past_the_nesting_limit_is_withheld_alone(depth):
     deep = b'{"timeUnixNano":"5","body":%b}' % nested(depth, b'{"stringValue":"]}\\"]"}')
     records = read(GOOD, deep, GOOD).records
