@@ -104,7 +104,7 @@ class Inspection:
 
     def _read(self, passage: Passage) -> None:
         if passage.text:
-            passage.findings = self._screen.findings(passage.text)
+            passage.findings = passage.widened(self._screen.findings(passage.text))
             self.marks.joined.append(passage)
 
     def _note_secrets(self, text: bytes, findings: list[Finding]) -> None:

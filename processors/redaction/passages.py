@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from seamgate.otlp.text.fields import Field
 from seamgate.processors.patterns import compile_pattern
 from seamgate.processors.redaction.detect.finding import Finding
 
 STREAM = b"stream"
+_BETWEEN_ARGUMENTS = b" "
 _FLAG = re.compile(rb"(?:-[A-Za-z]\S{0,38}|--[a-z][\w-]*)\Z")
 _NEEDS_NEIGHBOURS = re.compile(
     # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
@@ -46,6 +48,17 @@ class Passage:
         for holder in holders:
             pieces += [holder.value] if isinstance(holder.value, bytes) else holder.texts()
         return cls(holders, separator.join(pieces), [], separator)
+
+    def widened(self, findings: list[Finding]) -> list[Finding]:
+        """A password that starts an argument is all of that argument, spaces included."""
+        if self.separator != _BETWEEN_ARGUMENTS or not findings:
+            return findings
+        starts = accumulate((len(text) + 1 for _, text in self.pieces()), initial=0)
+        ends = {start: following - 1 for start, following in pairwise(starts)}
+        return [
+            Finding(start, max(end, ends.get(start, 0)) if rule == "password" else end, rule)
+            for start, end, rule in findings
+        ]
 
     def pieces(self) -> list[tuple[Field, bytes]]:
         fields = (f for holder in self.holders for f in holder.children() or [holder])
@@ -119,5 +132,5 @@ class Columns:
 
 def _separator(texts: list[bytes]) -> bytes:
     if any(map(_FLAG.match, texts)):
-        return b" "
+        return _BETWEEN_ARGUMENTS
     return b": " if len(texts) == 2 and _HEADER_NAME.match(texts[0]) else b"\n"

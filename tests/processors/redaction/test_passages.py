@@ -111,6 +111,12 @@ def test_a_plain_word_is_a_password_below_a_login_in_a_list_of_lines(default, ev
     assert after == [*lines[:2], "  password [REDACTED:password]"]
 
 
+def test_a_passphrase_in_a_list_of_arguments_goes_whole(default):
+    body = {"argv": ["tool", "--password", "pumpkin shadow winter", "run it"]}
+    after = redact(default, log(body)).body["argv"]
+    assert after == ["tool", "--password", "[REDACTED:password]", "run it"]
+
+
 def test_headers_as_pairs_are_read_as_headers(default, event):
     headers = [["Cookie", "sid=cOHAjwla7GOmrw"], ["X-Api-Key", "N2mTBhbcMAzf"], ["Accept", "a/b"]]
     body = {"headers": headers, "required": ["password", "confirm"]}
