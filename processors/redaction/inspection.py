@@ -6,15 +6,11 @@ from seamgate.otlp.text.fields import Field
 from seamgate.otlp.text.needles import Needles, few, text_needle
 from seamgate.processors.landmarks import Landmarks
 from seamgate.processors.redaction import echoes
+from seamgate.processors.redaction.columns import Columns
 from seamgate.processors.redaction.detect.finding import Finding
 from seamgate.processors.redaction.marks import Marks, as_text
 from seamgate.processors.redaction.metadata import mark_free_text
-from seamgate.processors.redaction.passages import (
-    STREAM,
-    Columns,
-    Passage,
-    stream_passages,
-)
+from seamgate.processors.redaction.passages import STREAM, Passage, stream_passages
 from seamgate.processors.redaction.rules import IDENTITY, Rules
 from seamgate.processors.redaction.screen import PAIR_VALUE, Hits, KeyVerdict, Screen
 from seamgate.processors.redaction.selection import select

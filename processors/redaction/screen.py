@@ -9,8 +9,9 @@ from seamgate.otlp.text.needles import Needles, few
 from seamgate.processors.landmarks import CONSENTING_SESSION, may_be_event
 from seamgate.processors.memo import Memo
 from seamgate.processors.redaction.abridged import Abridged, tool_schemas
+from seamgate.processors.redaction.columns import cues_column, holds_column_cue
 from seamgate.processors.redaction.detect.finding import Finding
-from seamgate.processors.redaction.passages import STREAM, cues_column, holds_column_cue
+from seamgate.processors.redaction.passages import STREAM
 from seamgate.processors.redaction.rules import Rules
 
 PAIR_VALUE = b"value"
