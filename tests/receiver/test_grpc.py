@@ -51,6 +51,8 @@ def test_stalled_calls_give_way_to_a_sender(listen, stall, monkeypatch):
         stalled = [channel.stream_unary(EXPORT).future(stall(), timeout=20) for _ in range(5)]
         assert channel.unary_unary(EXPORT)(b"", timeout=10) == b""
         assert stalled[0].code() is grpc.StatusCode.DEADLINE_EXCEEDED
+        for call in stalled:
+            call.cancel()
 
 
 def test_grpc_is_imported_only_when_configured():

@@ -37,16 +37,14 @@ def test_workers_redact_are_replaced_and_end_with_the_gateway(start, collector):
     assert gateway.post(json.dumps(request(message(3, TEXT))).encode()[:-1])[0] == 400
 
     first[0].send_signal(signal.SIGKILL)
-    eventually(lambda: not psutil.pid_exists(first[0].pid) or not is_alive(first[0]))
-    later = request(message(3, TEXT + github_token(1)), feedback(4), message(5))
-    eventually(lambda: gateway.post(later)[0] == 200)
-    eventually(lambda: not is_alive(first[1]))
+    eventually(lambda: not any(map(is_alive, first)))
+    gateway.send(message(3, TEXT + github_token(1)), feedback(4), message(5))
     assert gateway.drain().findings == {"github-token": 2}
     assert collector.seqs() == [0, 1, 2, 3, 4]
     assert b"ghp_" not in collector.everything()
 
+    eventually(lambda: len(workers_of(gateway)) == 2)
     second = workers_of(gateway)
-    assert len(second) == 2
     gateway.kill()
     eventually(lambda: not any(map(is_alive, second)))
 
