@@ -36,9 +36,8 @@ def cues_column(text: bytes) -> bool:
 
     A line of a key does, and so do a flag and a label, which may belong with other texts.
     """
-    if len(text) < 200 and text.rstrip(_AFTER_LABEL).lower().endswith(_LABELS):
-        return not _STATEMENT.match(text)
-    return _NEEDS_NEIGHBOURS.match(text) is not None
+    ends_in_label = len(text) < 200 and text.rstrip(_AFTER_LABEL).lower().endswith(_LABELS)
+    return bool((ends_in_label and not _STATEMENT.match(text)) or _NEEDS_NEIGHBOURS.match(text))
 
 
 def holds_column_cue(document: bytes) -> bool:

@@ -235,7 +235,8 @@ class Mention(NamedTuple):
             case "field" if not in_call:
                 return Proof.NONE
             case "wrapped":
-                is_alone = _ENDS_LINE.match(self.text, value.end) and follower != b":"
+                end = (self._read(len(self.text)) or value).end  # It may run past `_REACH`.
+                is_alone = _ENDS_LINE.match(self.text, end) and follower != b":"
                 return Proof.UNUSUAL if is_alone and b"=" not in word[:-2] else None
             case "space" if is_argument:
                 return Proof.UNUSUAL if is_variable(word) or word.isupper() else Proof.NONE

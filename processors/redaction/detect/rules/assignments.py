@@ -89,7 +89,7 @@ def _next_value(text: bytes, previous: Value, label: Label, link: re.Match[bytes
     if link.lastgroup == "list" or (link.lastgroup == "wrapped" and link[0].endswith(b"- ")):
         gap, proof = _NEXT_ITEM if link.lastgroup == "list" else _NEXT_ENTRY, Proof.UNUSUAL
     between = gap.match(text, previous.end)
-    value = between and read_value(text, between.end(), between.end() + 200)
+    value = between and read_value(text, between.end(), len(text))
     return value if value and is_secret(text[value.start : value.end], label, proof) else None
 
 

@@ -153,7 +153,7 @@ _ITEM_BELOW = regex(_FLAG_ABOVE)
 
 def _below_flag(text: bytes, start: int, end: int) -> Iterator[Finding]:
     for flag in _ITEM_BELOW.finditer(text, start, end):
-        value = read_value(text, flag.end(), flag.end() + _REACH)
+        value = read_value(text, flag.end(), end)
         word = text[value.start : value.end] if value else b"-"
         proof = Proof.UNUSUAL if is_variable(word) or b"pass" not in flag[0] else Proof.NONE
         if value and not word.startswith(b"-") and is_secret(word, proof=proof):

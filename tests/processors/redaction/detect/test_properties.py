@@ -45,10 +45,14 @@ def test_nor_does_it_on_a_long_line(detector, parts):
     assert detector.scan([line]).get(0, []) == detector.find(line)
 
 
-def test_a_labelled_value_is_found_whole_however_long(detector):
-    prose, value = b"and so on " * 200, b"aB3dE6fGh8" * 500
-    line = b"%b token=%b %b" % (prose, value, prose)
-    assert [line[start:end] for start, end, _ in detector.scan([line])[0]] == [value]
+@pytest.mark.parametrize(
+    ("form", "count"),
+    [(b"token=%b ", 1), (b"token:\n- %b\n- %b\n", 2), (b"\n- --token\n- %b\n", 1)],
+)
+def test_a_labelled_value_is_found_whole_however_long(detector, form, count):
+    prose, values = b"and so on " * 200, (b"aB3dE6fGh8" * 500,) * count
+    line = b"%b %b%b" % (prose, form % values, prose)
+    assert tuple(line[start:end] for start, end, _ in detector.scan([line])[0]) == values
 
 
 @settings(max_examples=400)
