@@ -55,8 +55,12 @@ class Slice(Struct, gc=False):
 
 
 def put(db: Db, slices: Iterable[Slice]) -> None:
-    """A slice with no id goes to the back of its queue. One with an id keeps its place."""
+    """A slice with no id goes to the back of its queue. One with a removed id takes that place."""
     rows.put(db, "outbox", list(map(structs.astuple, slices)))
+
+
+def add(pending: rows.Pending, slices: Iterable[Slice]) -> None:
+    pending.add("outbox", map(structs.astuple, slices))
 
 
 def remove(db: Db, slices: Iterable[Slice]) -> None:

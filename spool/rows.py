@@ -18,7 +18,7 @@ _MOST_WAITING_BYTES = 2 << 20
 
 
 def put(db: Db, table: str, rows: Sequence[Values], on_conflict: str = "") -> None:
-    """Insert whole rows. By default, each takes the place of any that has its key."""
+    """Insert whole rows. A key that is taken is an error, unless `on_conflict` says otherwise."""
     done = 0
     while done < len(rows):
         width = len(rows[0])
@@ -26,7 +26,7 @@ def put(db: Db, table: str, rows: Sequence[Values], on_conflict: str = "") -> No
         count = 2 ** (min(len(rows) - done, _MOST_VALUES // width).bit_length() - 1)
         marks = ",".join([f"({','.join('?' * width)})"] * count)
         values = list(chain.from_iterable(rows[done : done + count]))
-        db.execute(f"INSERT OR REPLACE INTO {table} VALUES {marks} {on_conflict}", values)
+        db.execute(f"INSERT INTO {table} VALUES {marks} {on_conflict}", values)
         done += count
 
 

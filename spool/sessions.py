@@ -46,7 +46,6 @@ def is_label(db: Db, label: str) -> bool:
 
 
 def put(db: Db, sessions: Iterable[Row]) -> None:
-    # Replacing a row would write its key's index too.
     update = """ON CONFLICT (id) DO UPDATE SET (seen, identities, history)
                 = (excluded.seen, excluded.identities, excluded.history)"""
     rows.put(db, "sessions", list(map(structs.astuple, sessions)), update)

@@ -115,7 +115,7 @@ class Admission:
         seqs += map(attrgetter("seq"), positions)
         repeats: list[Repeat] = []
         if not all(map(lt, seqs, seqs[1:])):
-            self.packing.flush()
+            self.packing.pending.flush()
             known = sessions.twins(self.db, session, positions)
             first = {identity.at: index for index, identity in reversed(stretch.items())}
             fresh = {n: it for n, it in stretch.items() if first[it.at] == n and it.at not in known}
@@ -146,7 +146,7 @@ class Admission:
     ) -> None:
         if self.gate.mode is Mode.FULL and not outbox.holds(self.db, session):
             return
-        self.packing.flush()
+        self.packing.pending.flush()
         newest, done = parcels.newest(self.db), None
         for consent in consents:
             window = history.window(consent, floored=floored)

@@ -36,7 +36,6 @@ class Packing:
     def __init__(self, db: Db, outputs: Sequence[Output], now: float, limit: int) -> None:
         self._db, self._outputs, self._now, self._limit = db, outputs, now, limit
         self.pending = Pending(db)
-        self._slices: list[Slice] = []
         self._entries = Entries()
         self._findings: Counter[str] = Counter()
         self.queued: list[Slice] = []
@@ -68,14 +67,8 @@ class Packing:
             for neighbours in _parcels(kept):
                 self._store_parcel(output, neighbours, state, session, consent)
 
-    def flush(self) -> None:
-        """Write what has been stored so far, for a query to see."""
-        self.pending.flush()
-        outbox.put(self._db, self._slices)
-        self._slices = []
-
     def finish(self) -> None:
-        self.flush()
+        self.pending.flush()
         for rule, count in self._findings.items():
             self._entries[NOBODY, Account.FINDINGS, rule] = count
         books.post(self._db, self._entries)
@@ -100,7 +93,7 @@ class Packing:
             ).cut(manifest, 0, len(records))
             for name, origin in output.origins.items()
         ]
-        self._slices += slices
+        outbox.add(self.pending, slices)
         if state is State.QUEUED:
             self.queued += slices
         # Each parcel repeats its resource, so a request can take more room than its own size.
