@@ -2,11 +2,11 @@
 
 import re
 from base64 import b64encode
-from urllib.parse import SplitResult, parse_qsl, unquote
+from contextlib import suppress
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 _SECRET_NAME = re.compile(r"auth|key|token|secret|passw|credential|cookie|sig(nature)?$|dsn", re.I)
 _OPAQUE = re.compile(r"(?=.*[0-9])(?=.*[a-z])(?=.*[a-z0-9]{12})[\w+/=.~:-]{16,}", re.I)
-_IN_DSN = re.compile(r"://(?:[^/@:]*:)?([^/@:]{8,})@")
 _AFTER_SCHEME = re.compile(r"[a-z][\w-]* +(.+)", re.I)
 
 
@@ -22,9 +22,12 @@ def in_header(name: str, value: str) -> list[str]:
     """A tenant's name or a user agent is left out: as a known secret it would spoil records."""
     scheme = _AFTER_SCHEME.fullmatch(value)
     token = scheme[1] if scheme else value
+    found = []
     if token and (_SECRET_NAME.search(name) or _OPAQUE.fullmatch(token)):
-        return [value, token, *_IN_DSN.findall(token)]
-    return []
+        found += [value, token]
+        with suppress(ValueError):  # A DSN is a URL with the credential in it.
+            found += in_url(urlsplit(token)) if "://" in token else ()
+    return found
 
 
 def in_url(url: SplitResult) -> list[str]:

@@ -54,12 +54,13 @@ class Host:
                 entrance,
                 credential_variables(plan, environment),
                 self.leases.transient,
-                self._tally(self.desk.mark()),
+                self._tally(self.desk.mark(), held=0),
             )
 
     def flush(self, mark: int) -> Tally:
         """Wait until what is queued now has left, or delivery has stalled."""
-        first = tally = self._tally(mark)
+        held = self.desk.held_after(mark)
+        first = tally = self._tally(mark, held)
         deadline = time.monotonic() + self.plan.shutdown_timeout
         while (
             any(it.queued and not it.failing for it in tally.status.exporters.values())
@@ -67,7 +68,7 @@ class Host:
             and time.monotonic() < deadline
         ):
             time.sleep(_POLL)
-            sent, tally = tally.status.sent, self._tally(mark)
+            sent, tally = tally.status.sent, self._tally(mark, held)
             if tally.status.sent > sent:
                 deadline = time.monotonic() + self.plan.shutdown_timeout
         return tally
@@ -77,9 +78,8 @@ class Host:
         leases = self.leases
         return leases.transient and leases.present <= 1 and leases.ended.wait(_REORDERING)
 
-    def _tally(self, mark: int) -> Tally:
-        leases, desk = self.leases, self.desk
-        return Tally(desk.status(), leases.present, leases.joined, mark, desk.held_after(mark))
+    def _tally(self, mark: int, held: int) -> Tally:
+        return Tally(self.desk.status(), self.leases.present, self.leases.joined, mark, held)
 
 
 def _destination(plan: Plan) -> str:
