@@ -60,7 +60,7 @@ class Stay:
             host = Remote(connection, "host")
             tally = host.flush(self.welcome.tally.mark)
             self._lease.close()
-            if host.is_ending():
+            if _is_ending(host):
                 wait([connection])
                 if self._started:
                     self._started.process.wait()
@@ -148,3 +148,10 @@ class Stay:
         except SetupError:
             wait([self._finished], _RESTART_PAUSE)
             return False
+
+
+def _is_ending(host: Remote) -> bool:
+    try:
+        return bool(host.is_ending())
+    except Gone:  # It was quicker to stop than to answer.
+        return True

@@ -2,7 +2,7 @@
 
 Its address and key are in a file in the spool's directory, so only the spool's owner can use it.
 A command calls the methods of the gateway's parts. A method that gives a context manager stays
-entered for as long as any process has the connection open.
+entered for as long as any process has the connection open, and is left before any later call runs.
 """
 
 import json
@@ -51,6 +51,30 @@ class Remote:
         return call
 
 
+class _Held:
+    """The connections that keep a context entered."""
+
+    def __init__(self) -> None:
+        self._connections: set[Connection] = set()
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def add(self, connection: Connection) -> Iterator[None]:
+        with self._changed:
+            self._connections.add(connection)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._connections.remove(connection)
+                self._changed.notify_all()
+
+    def settle(self) -> None:
+        """Wait for those that have hung up. Each has its own thread, which may not have run yet."""
+        with self._changed:
+            self._changed.wait_for(lambda: not ipc.wait(self._connections, 0))
+
+
 def connect(directory: Path) -> "Connection | None":
     try:
         address, key = json.loads((directory / _ADDRESS).read_bytes())
@@ -93,16 +117,17 @@ def _close(listener: ipc.Listener) -> None:
 def _accept(
     listener: ipc.Listener, key: bytes, parts: Mapping[str, object], ended: Connection
 ) -> None:
+    held = _Held()
     while not ipc.wait([ended], 0):
         with suppress(OSError):
-            arguments = listener.accept(), key, parts, ended
+            arguments = listener.accept(), key, parts, held, ended
             threading.Thread(target=_answer, args=arguments, daemon=True).start()
             continue
         ipc.wait([ended], 0.1)  # Out of file descriptors, perhaps.
 
 
 def _answer(
-    connection: Connection, key: bytes, parts: Mapping[str, object], ended: Connection
+    connection: Connection, key: bytes, parts: Mapping[str, object], held: _Held, ended: Connection
 ) -> None:
     with connection, suppress(AuthenticationError, EOFError, OSError):
         # Not in `accept`, where one suspended command would keep every other waiting.
@@ -110,10 +135,11 @@ def _answer(
         ipc.answer_challenge(connection, key)
         while ended not in ipc.wait([connection, ended]):
             part, name, arguments, keywords = connection.recv()
+            held.settle()
             try:
                 answer = getattr(parts[part], name)(*arguments, **keywords)
                 if isinstance(answer, AbstractContextManager):
-                    with answer as given:
+                    with held.add(connection), answer as given:
                         connection.send(given)
                         # Nothing more is read, so the connection is safe to hand to any program.
                         ipc.wait([connection, ended])

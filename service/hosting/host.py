@@ -17,8 +17,6 @@ from seamgate.service.plan import Plan
 from seamgate.settings.errors import SetupError
 
 _POLL = 0.05
-# A lease's end and the next question travel on two connections, so either may be seen first.
-_REORDERING = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +32,7 @@ class Host:
     def join(self, digest: str | None, environment: Mapping[str, str]) -> Iterator[Welcome]:
         """Hold a lease. Without a `digest`, the run takes whichever configuration this is."""
         plan = self.plan
-        if self.leases.ended.is_set() or not self.ready():
+        if self.leases.ended or not self.ready():
             raise Gone
         if digest not in (None, plan.digest):
             raise SetupError(
@@ -75,8 +73,7 @@ class Host:
 
     def is_ending(self) -> bool:
         """Whether the lease that was just given up was a transient gateway's last."""
-        leases = self.leases
-        return leases.transient and leases.present <= 1 and leases.ended.wait(_REORDERING)
+        return self.leases.transient and self.leases.is_over()
 
     def _tally(self, mark: int, held: int) -> Tally:
         return Tally(self.desk.status(), self.leases.present, self.leases.joined, mark, held)

@@ -1,11 +1,15 @@
 """Runs that overlap, and processes that die at a bad time."""
 
+import os
 import signal
 import socket
 import threading
 
 import psutil
 
+from seamgate.cli.exec.stay import Stay
+from seamgate.service.config.load import load
+from seamgate.service.control.channel import Remote
 from tests.support import secrets
 from tests.support.gateway import configuration, eventually
 from tests.support.records import message
@@ -28,6 +32,19 @@ def test_runs_that_start_at_once_share_a_gateway_until_the_last_goes(configure, 
     assert (collector.seqs("first"), collector.seqs("second")) == ([0], [0, 1])
     assert spooled.log().count("ready in") == 1
     assert not spooled.is_running()
+
+
+def test_a_gateway_that_stops_before_it_can_say_so_is_known_to_have(configure, monkeypatch):
+    spooled = configure(in_memory=True)
+
+    def ask_late(host):
+        eventually(lambda: not spooled.is_running())
+        return host.__getattr__("is_ending")()
+
+    monkeypatch.setattr(Remote, "is_ending", ask_late, raising=False)
+    with Stay(load([str(spooled.config)])) as stay:
+        os.close(stay.watch())
+        assert stay.finish().forgotten
 
 
 def test_an_agent_that_outlives_a_killed_exec_keeps_the_gateway(configure, execute, collector):

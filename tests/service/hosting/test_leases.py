@@ -1,3 +1,6 @@
+import threading
+from contextlib import ExitStack
+
 import pytest
 
 from seamgate.service.control.channel import Gone
@@ -14,3 +17,12 @@ def test_a_transient_gateway_stops_with_its_last_lease_and_gives_no_more():
     assert stops == [0]
     with pytest.raises(Gone), leases.hold():
         pass
+
+
+def test_the_last_run_learns_of_the_end_though_the_starters_going_is_noticed_late():
+    leases, starter = Leases(on_last=lambda: None), ExitStack()
+    starter.enter_context(leases.hold(is_run=False))
+    with leases.hold():
+        assert not leases.is_over()
+    threading.Timer(0.05, starter.close).start()
+    assert leases.is_over()
