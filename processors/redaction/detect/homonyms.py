@@ -8,6 +8,7 @@ from seamgate.processors.redaction.detect.finding import regex
 _SOURCE = "py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|cc?|[ch]pp|php|sh|vue|html|css|md|rst"
 _EXPRESSION = r'="[a-z$][A-Za-z$_]*[\".(]'
 _GROUP = r"(?:io|com|org|net|dev)\.[\w.-]+"
+_STORED = r"(?:[a-z]+-)+(?:api-key|password|token|credentials|creds|tls|certs?|config)"
 _SAID_OF_A_FLAG = (
     "requires|required|needs|expects|takes|accepts|sets|specifies|overrides|must|should|cannot|"
     "will|was|has|does|flag|argument|instead|when|with|from"
@@ -28,6 +29,12 @@ _HOMONYMS = {
     "a Maven group": (r"(?<!\{)", _GROUP, r":[a-z][a-z\d.-]*:(?:[\d$]|[a-z]+:)|:[a-z-]+[\"']"),
     "a build secret's mount": ("", "--secret", "[ =](?:id|src|source|type|env)="),
     "a stored secret's name": ("gcloud secrets .*", "--secret", r"[ =][a-z_-]++(?![\w!@#$%+/=.])"),
+    "what a stored secret is for": ("", "secret", rf"[\"']? ?[:=] ?[\"']?{_STORED}(?![^\s\"',])"),
+    "a block in Terraform": ('(?:resource|data) "', ".*", '" "'),
+    "an upstream in nginx": ("", "(?:proxy|grpc|fastcgi|uwsgi|scgi)_pass", r"[ \t]+[^\s:=]"),
+    "a stand-in, and the next argument": ("", "YOUR_.*", r"[\"'] "),
+    "a variable, and the next argument": (r"\$", ".*", r"[\"'] "),
+    "a member of an enum": ("", r"(?:[A-Z][a-z]+){2,}", r" = \d+,"),
     "a variable passed on by name": (" (?:-e|--env|--build-arg) ", r"[A-Z\d_]+", " "),
     "a sentence about a flag": ("", "-.*", f" (?:{_SAID_OF_A_FLAG}) "),
     "a binding in Vue": (" :", r"[\w-]+", _EXPRESSION),

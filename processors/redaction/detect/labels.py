@@ -31,7 +31,7 @@ def _any(alternatives: str) -> str:
     return f"(?:{'|'.join(alternatives.split())})"
 
 
-_CJK_PASSWORD = "密码|密碼|口令|パスワード|비밀번호"
+_CJK_PASSWORD = "密码|密碼|口令|パスワード|비밀번호|패스워드"
 CJK_STEMS = f"{_CJK_PASSWORD}|密钥|秘钥|密鑰|金鑰|私钥|令牌|凭证|凭据|授权码"
 _EUROPEAN_PASSWORD = "пароль|Пароль|contraseña|senha|kennwort|mot de passe"
 _SURE_KEYS = ("api", "access", "secret", "signing", "encryption", "master")
@@ -44,7 +44,7 @@ STRONG_STEMS = "|".join(
         *(f"{kind}[ _.-]?key" for kind in _SURE_KEYS),
         *(f"{kind}[ _.-]?token" for kind in _SURE_TOKENS),
         _EUROPEAN_PASSWORD,
-        "pass|pwd|pswd|pw|psk|secret|masterauth|shared[_-]?key|keymaterial|rediscli_auth",
+        "pass|pasw|pssw|psw|pwd|pw|psk|secret|masterauth|shared[_-]?key|keymaterial|rediscli_auth",
     ]
 )
 WEAK_STEMS = (
@@ -68,7 +68,7 @@ _ISSUER = _any(
 _NO_CREDENTIAL = _any(
     "page next prev previous continuation pagination cursor sync resume cancel cancellation "
     "idempotency pad eos bos unk sep cls mask stop start end special design public pub "
-    "publishable site primary foreign partition sort row cache object hash dedup routing "
+    "publishable site primary foreign partition sort row cache object hash dedup from "
     "index lookup socket host gpg existing pull tls issue project request"
 )
 
@@ -77,9 +77,10 @@ _LABELS = tuple(
     (regex(rf".*\b(?:{pattern})\b"), rule, proof)
     for pattern, rule, proof in (
         (r"(?:secret|admin|user) password key", "password", 1),
-        (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*pwd|pswd|psk|masterauth", "password", 0),
-        (r"pre ?shared key|key material|rediscli auth", "password", 0),
+        (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*p(?:a?ss?wo?r?|w)d|psk", "password", 0),
+        (r"pre ?shared key|key material|rediscli auth|masterauth", "password", 0),
         (r"(?:vault|app ?role) secret id", "secret", 0),
+        (r"access key id", "secret", 2),
         (rf"{_ACCOUNT} ?(?:pass|pw)", "password", 0),
         (r"pass|pw|passwords", "password", 1),
         (rf"{_NO_CREDENTIAL} (?:key token|token|key|secret)|^(?:user )?signingkey", "", 0),
@@ -107,7 +108,7 @@ _ABOUT = regex(
     r"size|count|limit|hash|digest|sha|md|checksum|fingerprint|uuid|guid|version|prefix|pattern|"
     r"regexp?|chars|alphabet|field|label|hint|prompt|error|message|policy|at|time|timeout|ttl|"
     r"expiry|expires|env|algorithm|alg|method|mode|format|provider|user|username|address|usage|"
-    r"stdin)\b"
+    r"stdin|iterations|rounds|cost|date|changed|last|within|age|days|attempts|history)\b"
 )
 # What may come first and make it a setting or a message about a credential.
 _QUESTION = regex(

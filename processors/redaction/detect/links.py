@@ -14,19 +14,19 @@ _ASIDE = (
 )
 _TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As String) ?|\[\w*\] ?)"
 # A line break, and the next line's number, diff mark or file name.
-BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|- |→)|[+-]|[\w./-]+-\d+- )?[ \t]*"
+BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|- |→)|[+-]|[\w./-]+(?:-\d+- |:\d+:))?[ \t]*"
 _SPACE = rf"(?:{BREAK}|[ \t]*)"
 _ACCESSORS = r" \{ get; (?:\w+ )?(?:set|init); \} "
 _ATTRIBUTE = (
-    rf"(?:[\"']?(?:type|description|sensitive|id|name|class)[\"']? *[:=] *"
-    rf"(?:\"[^\"\n\\]*\"|\w+),?{_SPACE})"
+    rf"(?:[\"']?(?:type|description|sensitive|noecho|id|name|class)[\"']? *[:=] *"
+    rf"(?:\"[^\"\n\\]*\"|\w+(?: \w+)*),?{_SPACE})"
 )
 
 # In the order that they are tried.
 LINKS = {
     # name: DB_PASSWORD, value: …
     "field": (
-        rf"[\"']?(?:,|:? ?\{{)?{_SPACE}{_ATTRIBUTE}{{0,3}}"
+        rf"[\"']?(?:[,:]|:? ?\{{)?{_SPACE}{_ATTRIBUTE}{{0,3}}"
         r"[\"']?(?:(?:Parameter|android:)?value|default|content)"
         r"[\"']? *[:=] *(?:\{ ?\"stringValue\": ?)?"
     ),
@@ -47,11 +47,11 @@ LINKS = {
     "list": rf"{_CLOSE} ?[:=] ?\[{_SPACE}",
     "wrapped": rf"{_CLOSE} ?(?::|：|= ?[(\\]?){BREAK}(?:- )?",
     "assign": (
-        rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝|】)(?:\*\* )?[ \t]*"
-        r"(?:!!str +|&\w+ +)?"  # YAML's tags and anchors
+        rf"{_CLOSE}{_ASIDE}[ \t]*(?:[:?]=|=>|:-|[:=]|：|＝|】)(?:\*\* |</\w+>)?[ \t]*"
+        r"(?:!!str +|&\w+ +|<(?:b|code|strong)>)?"  # YAML's tags and anchors, and HTML's
     ),
-    # ("password", "…")
-    "pair": r"[\"'] ?, *",
+    # ("password", "…"), (PASSWORD, "…")
+    "pair": r"(?:[\"'] ?)?, *",
     "call": r"[({]",
     # the password is …
     "prose": (

@@ -8,8 +8,9 @@ from seamgate.processors.redaction.detect.shapes import is_wordy, words
 
 # What may stand before the quote that opens a literal.
 _PREFIX = (
-    r"(?:(?:new )?(?:\[\]byte|String(?:::from)?|Some|Secret\w{0,6}(?:::new)?|Buffer\.from|"
-    r"aws\.String|str|bytes|_T|TEXT|crypt|MD5|SHA\d)?\( ?|Field\((?:default=)?)?"
+    r"(?:(?:new )?(?:\[\]byte|String(?:::from)?|Some|Secret\w{0,6}(?:::new|::from)?|"
+    r"Buffer\.from|aws\.String|ptr\.To|Optional\.of|Some\(String::from|str|bytes|_T|TEXT|crypt|"
+    r"MD5|SHA\d)?\( ?|Field\((?:default=)?)?"
     r"(?:[bBrRuUfFLNE@$]|u8|rb|br)?"
 )
 OPENING = _PREFIX + "(?:[\"'`]|“|‘|「|【)"
@@ -44,11 +45,12 @@ _CLOSERS = {ord(")"): b"(", ord("]"): b"[", ord("}"): b"{", ord(">"): b"<"}
 _NAME = r"[A-Za-z_$][\w$]*+"
 _EXPRESSION = regex(
     rf"(?P<operator>[-&*!@:(\[{{]*)(?P<head>{_NAME}(?P<member>(?:[?!]?\.|->|::){_NAME})*+)"
-    r"(?P<tail>[(\[<{]|\??\.[(\[]|[!?]?[,;)\]}]|[+*/|](?=[a-z_]{2})|=|[!?]?\Z)"
+    r"(?P<tail>[(\[<{]|[!?]\((?=[A-Za-z:!&])|\??\.[(\[]|[!?]?[,;)\]}]|[+*/|](?=[a-z_]{2})|=|[!?]?\Z)"
 )
-_NEVER_IN_CODE = regex(r"[#^~]|.@|\A[^$].*\$(?![a-z]+[A-Z][a-z]+\Z)|\A\w+\(\d{2,}\).")
+_NEVER_IN_CODE = regex(r"[#^~]|.@|\A[^$].*[^(\[,]\$(?![a-z]+[A-Z][a-z]+\Z)|\A\w+\(\d{2,}\).")
 _ROOT = regex(
     r"\$?(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)(?:\.|->)[A-Za-z_#{$]"
+    r"|\$?\.Values\."
 )
 _NUMBER_INSIDE = regex(r"\d[A-Z][a-z]{2}")
 _CLASS = regex(r"[a-z_]+\.[A-Z]{2,}\Z")
@@ -63,12 +65,14 @@ _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"entered provided supplied stored generated temp answer response entry item row record "
     b"content output payload digest buf buffer".split()
 )
+_EVERYDAY_WORDS = frozenset(b"cookie key basic line rest row record answer new name".split())
 # People put these in passwords, as in SuperSecretPass, and not in the names of variables.
 _BOASTS = frozenset(b"super top very ultra mega strong".split())
 _DESCRIPTION = regex(
     r"\w+(?:ed|ing|[^f]ly|ble|ive|ous|[ae]nt|[ao]ry|al|ic|ct|ure|less|own|[dksv]en|ate|que|lete)\Z"
     r"|\w*(?:valid|where|text|strong|wrong|simple|complex|random|enough|before|below|above|empty|"
     r"blank|short|long|weak|right|stale|there|false|match|again|reset|safe|thing|field)(?:er)?\Z"
+    r"|found\Z"
 )
 
 
@@ -105,7 +109,12 @@ def is_variable(word: bytes) -> bool:
     parts = words(word)
     if b"-" in word or not _BOASTS.isdisjoint(parts):
         return False
-    return len(word) < 4 or not _VARIABLE_WORDS.isdisjoint(parts)
+    named = [part for part in parts if not part.isdigit()]
+    # Between other words, "cookie" or "key" may as well be part of a passphrase.
+    telling = _VARIABLE_WORDS.intersection(named) - _EVERYDAY_WORDS.difference(
+        named[:1], named[-1:]
+    )
+    return len(word) < 4 or bool(telling)
 
 
 def is_description(word: bytes) -> bool:

@@ -34,18 +34,23 @@ _STARTS_LINE = regex(rf"{_MARGIN}([ \t]*)(?:- )?\Z")
 # In Chinese prose, a pasted line follows a colon.
 _OPENS_FILE = regex(r"(?i).*(?:(?:content|text|string|str|command|stdout|output)\": ?\"|：)")
 _OPENS_ARGUMENT = regex(r"(?: -[A-Zabd-z]| --?[a-z][\w-]+|Environment)[ =][\"']\Z")
+_OPENS_ITEM = regex(rf"{_MARGIN} +(?:- )?\"\Z")
 _OWNER = regex(
     rf"(?i)(?:{_MARGIN}|.*\b(?:my|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default) )\Z"
 )
 _SETTER = regex(rf"\b(?:{SETTERS}|login \S+(?:\s+\d+[:\t])?)\s+\+?\s*\Z")
 _USER = regex(
-    r"(?i)(?:\b(?:user(?:name)?|login)|账号|帐号|用户名)(?:[:=] ?| |：)(?!and |with )"
-    r"`?([\w.@-]{3,}+)`?"
+    r"(?i)(?:\b(?:user(?:name)?|login)|user(?:name)?(?=:\w)|账号|帐号|用户名)"
+    r"(?:[:=] ?| |：)(?!and |with )`?([\w.@-]{3,}+)`?"
     r"(?:, ?| |，|\r?\n(?: *\d+[:\t]|\+)? *)(?:and |/ )?\Z"
 )
+_USER_MEMBER = regex(r"\"user(?:name)?\": ?\"[\w.@-]+\", ?\"\Z")
 _POSSESSIVE = regex(r"(?i)(?:\b(?:my|our|your) |我的 ?)(?:(?!cache|public|gpg|primary)\w+ )?\Z")
 _TAG = regex(r"(?i)(?:<|<\w+:|(?:name|key)=[\"'])\Z")
-_SETTING_CALL = regex(r"\.(?:[sS]et\w*|put)\([\"']\Z")
+_SETTING_CALL = regex(r"\.(?:[sS]et\w*|put)\([\"']?\Z")
+_ENDS_CALL = regex(r"[\"'] ?\)")
+_FIELD_NAME = regex(r"[a-z_]*(?:pass|pwd|token|secret)[A-Za-z_]*\d?\Z")
+_GIVEN_WITH = regex(r"\bwith (?:the )?\Z")
 _BRANCH = regex(r"(?:\? ?|\bcase )[\"']\Z")
 
 _SETTING_METHOD = regex(r"(?:\A|\.)(?:[sS]et|[wW]ith)\w+\Z|\.password\Z|\APASSWORD\Z")
@@ -66,6 +71,7 @@ _ELEMENT_CONTENT = regex(
     r"((?<=CDATA\[)[^\"\n]{1,200}?(?=\]\]>)|(?:[^<>\"\n\\]|\\(?!n))*?[^\s<>\"\\])"
     r"(?:\s{1,9}(?:\d+[:\t]|\+)?\s{0,80})?(?:</|\]\]>)"
 )
+_GO_LIST = regex(r"\[((?=[^\]]{0,200}\d)[\w+/=.-]{8,200}+)\](?![^\s\]])")
 _ODBC_BRACES = regex(r"\{([^}\"\n]*[^\w}\"\n][^}\"\n]*)\}")
 
 _UNCLOSED = regex(
@@ -79,6 +85,7 @@ _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 # What may follow a value.
 _ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|[\"'`]|\\[rn]|[\xe3\xef])")
 _ENDS_SENTENCE = regex(r"[.,]?(?:\r?$|[\"\xe3\xef]|\\[rn])|\. ")
+_ENDS_ROW = regex(r" +\|(?:\r?$|\\[rn])")
 _CLAUSE = regex(r", [a-z]+ [a-z]")
 _ENDS_PARAMETER = regex(r"&|#[a-z/-]*(?![^\s\"'])")
 _SEPARATORS = {b"?": _ENDS_PARAMETER, b"&": _ENDS_PARAMETER, b";": regex(";")}
@@ -121,6 +128,8 @@ class Mention(NamedTuple):
         if self.link.lastgroup == "element":
             content = _ELEMENT_CONTENT.match(text, start)
             return content and Value(*content.span(1), quoted=True)
+        if self.link[0] == b":" and (listed := _GO_LIST.match(text, start)):
+            return Value(*listed.span(1), quoted=True)
         value = read_value(text, start, start + reach)
         if self.link[0] == b"=" and (separator := _SEPARATORS.get(self.lead[-1:])):
             if braced := _ODBC_BRACES.match(text, start, start + _REACH):
@@ -139,7 +148,8 @@ class Mention(NamedTuple):
         phrase = _PHRASE.match(self.text, self.link.end(), self.link.end() + 2 * _REACH)
         if not phrase or _SMALL_WORD.search(phrase[0]):
             return None
-        is_argument = _OPENS_ARGUMENT.search(self.lead) and self.link[0] == b"="
+        is_quoted = _OPENS_ARGUMENT.search(self.lead) or _OPENS_ITEM.match(self.lead)
+        is_argument = is_quoted and self.link[0] == b"="
         if not (is_argument or (self._is_entry() and not self.text.startswith(b"'", phrase.end()))):
             return None
         is_command = self.link[0] == b"=" and _BEFORE_COMMAND.match(phrase[0])
@@ -155,7 +165,9 @@ class Mention(NamedTuple):
         name, label = self.name, self.label
         if label.proof == Proof.NONE or len(word) < 5 or word.lower().startswith(b"pass"):
             return label
-        if label.proof == Proof.NOT_AN_ID and _POSSESSIVE.search(self.lead):
+        if label.proof == Proof.NOT_AN_ID and (
+            _POSSESSIVE.search(self.lead) or _USER_MEMBER.search(self.lead)
+        ):
             return label._replace(proof=Proof.RANDOM)
         if self.link.lastgroup != "assign":
             is_flag = name in (b"--pass", b"-pass", b"-pw")
@@ -180,6 +192,10 @@ class Mention(NamedTuple):
                 return Proof.UNUSUAL
             case "element":
                 return Proof.NONE if _TAG.search(self.lead) or b"</" in link else None
+            case "pair" if link.startswith(b","):
+                # A constant that is set names a setting. Any other is a password already.
+                is_constant = name.rpartition(b".")[2].isupper()
+                return Proof.NONE if is_constant and _SETTING_CALL.search(self.lead) else None
             case "pair" if name.startswith(b"-"):
                 return None if self.text[value.start] == ord("-") else Proof.NONE
             case "pair":
@@ -187,16 +203,20 @@ class Mention(NamedTuple):
                 if not self.lead[:-1].rstrip(b" \tbu").endswith((b"(", b"{", b"[")):
                     return None
                 is_set = name.isupper() or _SETTING_CALL.search(self.lead)
-                return Proof.NONE if is_set and self.text.startswith(b")", value.end + 1) else doubt
+                if is_set and _ENDS_CALL.match(self.text, value.end):
+                    return Proof.NONE
+                return None if _FIELD_NAME.match(word) else doubt
+            case "call" if _SETTING_METHOD.search(name):
+                return Proof.NONE
             case "call":
-                return Proof.NONE if _SETTING_METHOD.search(name) else doubt
+                return None if _FIELD_NAME.match(word) else doubt
             case "code" | "prose" if _AMONG_LITERALS.match(link):
                 return Proof.UNUSUAL
             case "list":
                 return Proof.UNUSUAL
             case "space" | "prose" | "glued" if not self._is_option():
-                is_given = self._follows_user() or _TELLING_LINK.search(link)
-                joined = word.replace(b" ", b"")
+                is_told = bool(_TELLING_LINK.search(link) or _GIVEN_WITH.search(self.lead))
+                is_given, joined = is_told or self._follows_user(), word.replace(b" ", b"")
                 if is_given and self.label.rule == "password" and not is_description(joined):
                     return Proof.NONE
                 if self.label.rule == "password" and is_sure and not is_backquoted:
@@ -264,11 +284,16 @@ class Mention(NamedTuple):
 
     def _proof_in_prose(self, word: bytes, value: Value) -> Proof | None:
         label, link = self.label, self.link[0]
-        is_word = word.rstrip(b"!?*").replace(b"-", b"").isalpha() and is_wordy(word)
+        is_word = word.lstrip(b"*").rstrip(b"!?*").replace(b"-", b"").isalpha() and is_wordy(word)
         is_name = b"=" in word[:-2] or (b"_" in word and is_variable(word))
         is_pipe = b"|" in link and not self.lead.rstrip(b" *`").endswith(b"|")
         is_last = _ENDS_LINE.match(self.text, value.end) and label.rule == "password"
         if is_last and len(word) > 4 and not is_description(word) and self._follows_user():
+            return Proof.NONE
+        if is_last and not label.words and is_joined_passphrase(word.replace(b"_", b"-")):
+            return Proof.NONE
+        is_cell = b"|" in link and not is_pipe and _ENDS_ROW.match(self.text, value.end)
+        if is_cell and len(word) > 5 and word.islower() and not is_description(word):
             return Proof.NONE
         if (is_word and not is_joined_passphrase(word)) or is_name or is_pipe:
             return None

@@ -6,7 +6,9 @@ from seamgate.processors.redaction.detect.shapes import SAMPLE, is_jumbled, is_r
 # A template's slot. After a jumble of symbols, it is only part of a generated password.
 _SLOT = regex(
     r"""(?x) [\w\x80-\xff\s:/.@=,;&?$\#'"-]*? (?:
-      \$\{ (?: [A-Za-z_][\w.]*(?:[-}:(\[ ]|\Z) | \d\} | [{ ] ) | \$\( [a-z_<][\w.-]+ (?:[ )]|\Z)
+      \$\{ (?: [A-Za-z_][\w.]*(?:[-}:(\[ ]|\Z) | \d\} | [{ ] | :[A-Z_]+\} )
+    | \#\{ @?[A-Za-z_][A-Za-z_:]+ [\w.]* [(\[}] | \{\{ [\w/@.:-]+ \}\}
+    | \$\( [a-z_<][\w.-]+ (?:[ )]|\Z)
     | \{\{ [-\s.\w$]* (?:[ |(]|\}\}|\Z)
     | \{\{resolve: | \{%[ ] | <%[= ] | <\?(?:php|=)
     | \{ (?: [a-z_][A-Za-z_][\w.]* | [A-Z][A-Za-z_]{2,} ) (?:[(\[!:][^{}]*)? \}
@@ -18,17 +20,17 @@ _REFERENCE = regex(
       (?: [\w.-]*[-_:/.=] )? (?:
           \$ (?: [A-Z_][A-Z0-9_]* | [A-Za-z][a-z_]*(?:[A-Z][a-z]+)*\d? | \d\d? | [@*] )
             (?: (?:->|[-.:/\[$]) [\w$.:/\[\]'">-]* )?
-        | \$\(\w+\) | %[A-Za-z_]\w*% | (?: %[-+\#.\d]*[svqdxr@] [^\w%]* )++
+        | \$\(\w+\) | %[A-Za-z_]\w*% | [(\[]? (?: %[-+\#.\d]*[svqdxr@] [^\w%]* )++
         | (?: \{\w?\} [^\w{]* )++
         | <+ (?: [\w\x80-\xff .,:/|'*-]*>+ | [\w\x80-\xff .,:/'-]*(?<!\d) ) ) \Z
     | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @[\w.]+@ | __\w+__ | !\w+!
-        | [:@][a-z][A-Za-z_]* | [$#]?\{[\w.]*(?<!\d\d) | \$\( ) \Z
+        | [:@][a-z][A-Za-z_]* | @[A-Z]+\d?(?:_[A-Z]+)+ | [$#]?\{[\w.]*(?<!\d\d) | \$\( ) \Z
     | (?: env|file|vault|op|ssm|sm|secretref|ref\+\w+|keyring|classpath|arn ):\S | workspace:[*^~\d]
     | ENC[(\[] | @Microsoft\.KeyVault
     | (?: process\.env | os\.environ | import\.meta\.env ) \b
     """
 )
-_MASK = regex(r"(?i)x{3,}|\*+|\.{2,}|#{3,}|0{6,}|…|•|●")
+_MASK = regex(r"(?i)x{3,}|\*+|\.{2,}|#{3,}|0{6,}|A{16,}|…|•|●")
 _SYMBOL = regex(r"[A-Za-z][!@#$%^&]")
 
 CREDENTIAL_WORDS = frozenset(
@@ -37,8 +39,8 @@ CREDENTIAL_WORDS = frozenset(
 )
 _ASKING_WORDS = frozenset(
     b"your yours here insert replace replaceme paste enter put placeholder changeme change "
-    b"todo tbd fixme redacted removed masked hidden omitted filtered scrubbed yourpassword "
-    b"yourapikey yourtoken yoursecret mytoken mykey myapikey".split()
+    b"todo tbd fixme redacted removed masked hidden omitted filtered scrubbed changethis "
+    b"yourpassword yourapikey yourtoken yoursecret mytoken mykey myapikey".split()
 )
 _STOCK_WORDS = frozenset(
     b"a an the this me my it to with in goes please some new old current own real actual api "
@@ -46,10 +48,11 @@ _STOCK_WORDS = frozenset(
     b"example sample dummy fake test mock none null nil undefined empty unset not set na n x "
     b"true false yes no on off required optional default unknown confirm include omit same "
     b"function object number boolean origin text "
-    b"sk ghp xoxb proj ant live before use production".split()
+    b"sk pk ghp glpat hf whsec xoxb xoxp proj ant live before use production".split()
 ).union(CREDENTIAL_WORDS, _ASKING_WORDS)
 _TRANSLATED = regex(
-    "(?i)(?:mot de passe|passwort|kennwort|contraseña|senha|wachtwoord|hasło|пароль|Пароль)$"
+    "(?i)(?:mot de passe|passwort|kennwort|contraseña|senha|wachtwoord|hasło|пароль|Пароль|"
+    "(?:api[ -])?schlüssel)$"
 )
 
 

@@ -17,6 +17,11 @@ _ABBREVIATIONS = frozenset(
     b"ssl tls ssh jwt pwd cfg ctx src dst msg tmp std npm rpc pkcs hmac hub obj".split()
 )
 _PART = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\x80-\xff]+")
+# Names in snake_case and camelCase, whose words may be rare ones. Random text is seldom so regular.
+_NAME = regex(
+    r"(?:(?:[a-z]{2,11}+\d{0,3}+_){1,9}+[a-z]{2,11}+"
+    r"|[a-z]{1,9}+(?:(?=[AEIOU]|[A-Z][a-z]{0,2}[aeiouy])[A-Z][a-z]{2,11}+){1,9}+(?<=[a-z]{3}))\Z"
+)
 _HEX = regex(r"(?:0x)?(?:[0-9a-f]+|[0-9A-F]+)\Z")
 _JUMBLED = regex(
     r"(?=[A-Za-z0-9][\w+/=-]{11,200}+\Z)(?=[^a-z]*+[a-z])(?=[^A-Z]*+[A-Z])"
@@ -43,6 +48,8 @@ def is_wordy(value: bytes) -> bool:
     parts = words(value[:SAMPLE])
     if (len(parts) > 1 and is_hex(value[:SAMPLE])) or len(parts) > 1 + len(value[:SAMPLE]) / 3:
         return False
+    if _NAME.match(value) and any(len(part) > 4 and _is_word(part) for part in parts):
+        return True
     # Names hold a number or two, as in Ed25519PrivateKey, and are names still.
     named = [part for part in parts if not part.isdigit()]
     length = sum(map(len, named if len(parts) - len(named) <= 2 < len(named) else parts))
@@ -53,7 +60,8 @@ def is_wordy(value: bytes) -> bool:
 def _is_word(part: bytes) -> bool:
     if len(part) < 3 or not _VOWEL.search(part):
         return part in _ABBREVIATIONS
-    return len(_RARE_PAIR.findall(part)) <= (len(part) + 1) // 7 or part in _ABBREVIATIONS
+    rare = _RARE_PAIR.findall(part.removesuffix(b"s"))
+    return len(rare) <= (len(part) + 1) // 7 or part in _ABBREVIATIONS
 
 
 def is_jumbled(value: bytes) -> bool:

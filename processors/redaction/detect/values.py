@@ -37,7 +37,7 @@ _ID = regex(
 _TERM = regex(
     r"""(?x)
       (?i: [*&]? (?: (?:sha|md|aes|rsa|utf|base|argon|pbkdf|oauth|[hre]s|u?int|float|ipv|x|v|pkcs
-                        |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++
+                        |tls|ed|bytes|[bs]crypt|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++
            (?:[a-z]+ed)? \Z                                     # an algorithm or a type
         | (?: hashed|encrypted|missing|present|configured|(?:in)?valid|(?:en|dis)abled|latest
             | always|never|on_create|not[ _]found ) \Z          # a state
@@ -48,9 +48,11 @@ _TERM = regex(
         | [\#.](?:[a-z]+[_-])*(?:password|token|secret)(?:[_-][a-z]+)*\Z
         | [a-z]*\[[\w-]+=.*\]\Z                                 # a selector
         | (?:node|np[mx]|pnpm|yarn|tsx|python3?|bash|openssl)[ ].*[./-]\w  # a script
-        | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d
-        | \d{1,3}(?:\.\d+)? [-+ ]? (?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?|days?|hours?) \Z )
+        | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d | \d{1,3}(?:_000)+\Z | \d+/[smhd]\b
+        | \d{1,3}(?:\.\d+)? (?: [-+ ]?[a-z]{1,2}
+            | [-+. ]?(?:bit|byte|char\w*|digit|day|hour|minute)s? ) \Z )
     | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d\d)\Z         # a constant's name
+    | (?:[A-Z][a-z]+){2,}\.[A-Z]{2}[A-Z0-9_]+\Z                 # or an enum's
     | E(?:CONN|TIMED|NOT|NOENT|ACCES|PERM|PIPE|ADDR|HOST)[A-Z]*\Z  # an error's code
     | [Xx](?:-[A-Za-z]+)+\Z                                     # a header's name
     | \\[xu][0-9a-fA-F]{2}                                      # judged once it is decoded
@@ -58,7 +60,8 @@ _TERM = regex(
 )
 _REGEX = regex(r"\A\^.*[*+?\])}]\$\Z|\\[wdsS][+*]|\(\.[*+]|\[\^.*\][*+]|[aA0]-[zZ9]\]|\(\?[:=i]")
 _LOCATION = regex(
-    r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@*/\\ -]*\Z|\w+://[^@]*\Z"
+    r"(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@*/\\ -]*\Z|\w+://[^@]*\Z|@[a-z-]+/[a-z-]+\Z"
+    r"|(?:localhost|\d+\.\d+\.\d+\.\d+):\d{2,5}(?:/[\w./-]*)?\Z"
     r"|[a-z]+(?:\.[a-z_]+){2,}\.[A-Z]\w+(?:@[0-9a-f]+)?\Z"
     r"|[\w./*-]+\.(?:pem|key|crt|json|ya?ml|txt|env|p12|pfx|jks|html?|py|[jt]sx?|go|php|md)\Z"
 )
@@ -80,6 +83,13 @@ _SENTENCE = regex(
     r"[A-Z][a-z\x80-\xff]*(?:,? [a-z\x80-\xff']+)+[.:?]*\Z"
 )
 _FOREIGN_PROSE = regex(r"[\xe3-\xed][\x80-\xbf]{2}|\A[^\x00-\x7f]{4}")
+# Its first character makes it look like a variable or a path, but those are named for their use.
+_SIGN_FIRST = regex(
+    r"[$/\\@:{<](?=.*[a-z])(?=.*\d)(?!.*(?i:pass|pw|key|token|secret|auth|cred|hash|val|v\d))"
+    r"[A-Za-z][\w-]{6,}\Z"
+)
+# A constant with one of these first holds the name of a field.
+_NAMING_WORDS = frozenset(b"param key field pref arg extra col column prop attr header".split())
 _JOINED_WORDS = regex(r"[A-Za-z]{3,}(?:-[A-Za-z]{4,}){2,}\Z")
 
 
@@ -98,7 +108,8 @@ def is_secret(value: bytes, label: Label = PASSWORD, proof: Proof = Proof.NONE) 
     value = value[:SAMPLE]
     if not _has_proof(value, label, max(proof, label.proof)):
         return False
-    return is_jumbled(value) or not (
+    is_plain = is_jumbled(value) or (label.rule == "password" and _SIGN_FIRST.match(value))
+    return bool(is_plain) or not (
         is_placeholder(value)
         or _TERM.match(value)
         or _REGEX.search(value)
@@ -156,4 +167,6 @@ def _repeats_label(value: bytes, label: Label) -> bool:
     parts = words(value)
     if len(label.words) < 2 or _ODDITY.search(value):
         return False
+    if label.words[0] in _NAMING_WORDS or label.words[-2:] == (b"password", b"key"):
+        return b"password" in parts or label.words[-1] in parts
     return b"".join(label.words[-2:]) in b"".join(parts) or parts == [label.words[-1]]

@@ -106,7 +106,7 @@ _STRONG = rf"(?i)(?:(?:{STRONG_STEMS})[\w.-]*|{CJK_STEMS})"
 _WEAK = rf"(?i)(?:{WEAK_STEMS})s?(?:(?-i:[A-Z0-9_.-])[\w.-]*)?"
 _SPACED = rf"(?:{STRONG_STEMS})[\w.-]*{any_link('space')}\S"
 # Running on to the word's end makes a cue fire once a word, and not once a letter.
-_PROVEN = rf"(?:{OPENING})?{NOT_A_WORD}[^\s\\]*[\s\\]"
+_PROVEN = rf"(?:{OPENING}|\[)?{NOT_A_WORD}[^\s\\]*[\s\\]"
 
 # Each cue is a label, a link, and the least that a value must have after that link.
 MATCHERS = (
@@ -118,7 +118,7 @@ MATCHERS = (
             rf"(?:{CJK_STEMS})(?:{OPENING}|{NOT_A_WORD}|[^\n]{{0,60}}[A-Za-z]{{3}})",
             rf"{_WEAK}{any_link('assign', 'prose', 'space')}{_PROVEN}",
             rf"{_WEAK}{any_link(*QUOTED_LINKS)}{OPENING}{NOT_A_WORD}",
-            rf"{_STRONG}{any_link('prose')}\w{{4,}}(?:[.,\"\r\n\xe3\xef]|\\)",
+            rf"{_STRONG}{any_link('prose')}\w{{4,}}(?:[.,\"\r\n\xe3\xef]|\\| +\|)",
             r"_TOKEN=\S",
             rf"(?i)\W-[\w.-]*{_SPACED}",
             rf"(?i)\W(?:{SETTERS})\s+[\w.-]*{_SPACED}",
@@ -130,7 +130,8 @@ MATCHERS = (
     ),
     Matcher(
         (
-            rf"{_STRONG}{any_link('field', 'element', 'block', 'list')}\S",
+            rf"{_STRONG}{loose_link('field')}\S",
+            rf"{_STRONG}{any_link('element', 'block', 'list')}\S",
             rf"{_STRONG}{any_link('wrapped')}(?:{OPENING}|{NOT_A_WORD})",
             rf"{_WEAK}{loose_link('field', 'element', 'block', 'list', 'wrapped')}{_PROVEN}",
         ),

@@ -16,6 +16,8 @@ _GAP = r"""(?:(?:[ \t]|\\\r?\n)++|["'], ?["'](?=-)|["'], ?)"""
 _USER = r"""["']?[^\s:"']{0,100}+"""
 _NOT_A_WORD = r"(?!(?:print0?|perm|path|prune|pthread|precision|port|password)(?![^\x00-\x20\\\"]))"
 
+_GLUED_FLAG = rf"""{_GAP}-{_NOT_A_WORD}p(?!["'],)"""
+
 
 def _flag(letters: str) -> str:
     """A flag, and what ties its value to it. Some single-dash words only start like one."""
@@ -28,8 +30,9 @@ def _after(verbs: str, skipped: int) -> str:
 
 # Tools, and what comes just before the password in their arguments.
 _TOOLS = {
-    r"mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar": rf"""{_GAP}-{_NOT_A_WORD}p(?!["'],)|"""
-    + _after("password", 0),
+    "mysqladmin|mariadb-admin": f"{_GLUED_FLAG}|{_after('password', 0)}",
+    r"mysql\w*|mariadb[\w-]*|7z[az]?": _GLUED_FLAG,
+    "(?:un)?rar": f"{_GLUED_FLAG}|{_GAP}-hp",
     r"sshpass|mongo\w*|(?:docker|podman|az|oc|cf|buildah|skopeo|nerdctl|oras|registry) login"
     r"|cqlsh|twine|rabbitmqadmin|influx|cypher-shell|clickhouse-client|useradd"
     r"|beeline|(?:unlock|create)-keychain": _flag("p"),
@@ -48,7 +51,7 @@ _TOOLS = {
     "openssl": rf"""{_flag("k|K")}(?<![kK])|["']?\bpass:""",
     "curl|etcdctl": rf"{_GAP}(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user)(?:{_GAP}|=)?{_USER}:",
     "http|xh": rf"{_GAP}(?:-a|--auth)(?:{_GAP}|=){_USER}:",
-    "smbclient|rpcclient|smbmap": rf"""{_flag("U")}["']?[^\s%"']{{1,100}}+%""",
+    "smbclient|rpcclient|smbmap": rf"""{_flag("U|-user")}["']?[^\s%"']{{1,100}}+%""",
     "lftp": rf"""{_flag("u")}["']?[^\s,"']{{1,100}}+,""",
     "sudo -S": r"<<< ?",
     "sqlplus|expdp|impdp|rman": r"\A(?: +-\w+)* +\w++/",
@@ -64,7 +67,8 @@ _TOOLS = {
     "ConvertTo-SecureString": r"\A(?: +-(?:String|AsPlainText|Force))* +",
     "nmcli": _after(r"password|[\w-]+\.psk", 0),
     r"rclone config \w+ \S+ \w+": _after("pass", 0),
-    "wpa_passphrase": rf"\A +{_WORD} +",
+    "wpa_passphrase|sentinel auth-pass": rf"\A +{_WORD} +",
+    "networksetup -setairportnetwork": rf"\A(?: +{_WORD}){{2}} +",
 }
 _TOOL = regex(
     # A lone dash before a tool is a diff's mark.
@@ -113,8 +117,8 @@ def _passwords(text: bytes, start: int, end: int) -> Iterator[Finding]:
 
 # With most tools, a password follows a user's name. To a few, `-p` is a switch or a port.
 _USER_THEN_PASSWORD = (
-    r"""[ "'](?:-[uU]|--user(?:name)?)(?:[ =]|["'], ?["'])[^\s\\"']+"""
-    r"""(?: -[pPw] |["'], ?["']-[pPw]["'], ?)"""
+    r"""[ "'](?:[-/][uU]|--user(?:name)?)(?:[ =]|["'], ?["'])[^\s\\"']+"""
+    r"""(?: [-/][pPw] |["'], ?["']-[pPw]["'], ?)"""
 )
 
 
@@ -178,7 +182,8 @@ MATCHERS = (
     by_pattern(
         "password",
         r"\| ?(?:sudo |chpasswd|kinit|(?:smb)?passwd )|--(?:password-stdin|stdin|with-token)",
-        rf"""{_ECHO}(?:["']?[\w.-]{{1,40}}:([^\s"'\\]{{1,200}}+)["']? ?\| ?(?:sudo )?chpasswd|"""
+        rf"""{_ECHO}(?:["']?[\w.-]{{1,40}}:([^\s"'\\]{{1,200}}+|[^"'\\|]{{1,200}}+(?=["']))"""
+        r"""["']? ?\| ?(?:sudo )?chpasswd|"""
         r"""(?:"([^"\\]{1,200}+)"|'([^'"]{1,200}+)'|(?!&)([^\s"'|\\]{1,200}+))"""
         rf" ?\| ?{_READER})",
         lambda match: is_secret(match[match.lastindex or 0]),

@@ -1,9 +1,11 @@
 """Values that look like a password, on a line that speaks of one in some way no link covers."""
 
+import re
 from collections.abc import Iterator
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.labels import Proof
+from seamgate.processors.redaction.detect.lines import before
 from seamgate.processors.redaction.detect.literals import is_code, is_variable
 from seamgate.processors.redaction.detect.shapes import is_hex, is_jumbled, is_random
 from seamgate.processors.redaction.detect.values import is_secret
@@ -29,7 +31,7 @@ _NO_PASSWORD = regex(r"(?i)password|&(?:#|quot|amp|[lg]t)")
 # A value under a name of its own is about something else.
 _NAMES_SOMETHING = regex(
     r"(?:(?i:user(?:name)?|login|id|name|host)\W{1,4}"
-    r"|\w(?<![vV]alue)(?<!default)(?<!text)[\"']? ?[:=] ?[\"'])\Z"
+    r"|\w(?<![vV]alue)(?<!default)(?<!text)[\"']? ?[:=] ?[\"']|\w\[[\"'])\Z"
 )
 
 
@@ -70,6 +72,19 @@ def _is_account_password(value: bytes) -> bool:
     return (is_long and is_random(value)) or (b"/" not in value and _is_chosen(value, loosely=True))
 
 
+def _is_key_argument(match: re.Match[bytes]) -> bool:
+    text, (start, end) = match.string, match.span()
+    call = _IN_CALL.search(before(text, start + 1, _REACH))
+    if not call or not is_jumbled(match[1]):
+        return False
+    rest = text[end : end + _REACH].partition(b"\n")[0].partition(b")")[0]
+    return _NAMES_KEY.search(call[0] + b" " + rest) is not None
+
+
+_KEY_TOPIC = "(?i:api[-_]?key|secret|credential|(?:access|auth|api|bearer)[-_]?token)"
+_NAMES_KEY = regex(_KEY_TOPIC + r"(?![a-z]*[-_]?(?i:id|hash|name))")
+_IN_CALL = regex(r"(?<![\w.])[\w.]++\([^()]*+\Z")
+_ARGUMENT = r"[(,] ?[\"'][A-Za-z0-9+/]{20}"
 _ACCOUNT = (
     r"(?:(?i:creds|credentials?|log ?in|sign ?in|auth)(?: (?:are|is|with|as|using))?(?:[:=] ?| )|"
     r"(?:账号|帐号|账户|用户名)(?:/|和)?密码(?:是|为)?(?:：|:)? ?)"
@@ -100,6 +115,20 @@ MATCHERS = (
         rf"(?<![^\s\"'`\x80-\xbf])({_CHARACTER}{{6,64}}+)[\"'`]?{_AS_PASSWORD}(?! ?[a-z]{{4}})"
         rf"|(?<![\w.]){_IN_BRACKETS}(?<!d\()([A-Za-z][A-Za-z!@#]{{3,30}}+\d[\d!]*+)(?:\)|）)",
         lambda match: _is_unusual(match[match.lastindex or 0]),
+    ),
+    # Whatever the tool, no port, path or package looks like this.
+    by_pattern(
+        "password",
+        r" -[pP] [\"']?\w*[!#%^&*@]",
+        r" -[pP] [\"']?((?=\S{0,63}[A-Z])\w{3,40}+[!#%^&*@][\w!#$%^&*@]{0,40}+)(?![^\s\"'\\])",
+        lambda match: _is_chosen(match[1], loosely=False),
+    ),
+    # A generated literal, given to a call that names a key.
+    by_pattern(
+        "secret",
+        rf"{_KEY_TOPIC}[^\n]*{_ARGUMENT}|{_ARGUMENT}[^\n]*{_KEY_TOPIC}",
+        r"[(,] ?[\"']([A-Za-z0-9+/]{20,200}+={0,2})(?=[\"'] ?[,)])",
+        _is_key_argument,
     ),
     by_pattern(
         "password",

@@ -7,6 +7,7 @@ from itertools import chain
 
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.lines import before
+from seamgate.processors.redaction.detect.shapes import is_hex
 
 _ISSUED = regex(
     r"(?:4\d{15}|(?:5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720|220[0-4])\d{12}"
@@ -84,6 +85,8 @@ _IBAN = "|".join(
 
 def _is_iban(match: re.Match[bytes]) -> bool:
     iban = match[match.lastindex or 0].translate(None, b" -").decode()
+    if is_hex(iban.encode()) and not iban[2:].isdigit():
+        return False  # It is an id or a hash. Accounts in BE, DE and the like are all digits.
     return int("".join(str(int(char, 36)) for char in iban[4:] + iban[:4])) % 97 == 1
 
 
@@ -122,7 +125,8 @@ MATCHERS = (
     by_pattern(
         "iban",
         r"[A-Z]{2}\d\d[A-Z0-9 -]{11}",
-        rf"(?:(?<![A-Za-z0-9])|(?<=IBAN))(?=[A-Z]{{2}}\d\d)(?:{_IBAN})(?![A-Za-z0-9])",
+        rf"(?:(?<![A-Za-z0-9])(?<![0-9A-F]{{4}}-)|(?<=IBAN))(?=[A-Z]{{2}}\d\d)(?:{_IBAN})"
+        r"(?![A-Za-z0-9]|-[0-9A-F]{4}-)",
         _is_iban,
     ),
     by_pattern("iban", r"(?i)iban\W{1,4}[a-z]{2}\d\d", rf"(?i)iban\W{{1,4}}({_IBAN})\b", _is_iban),

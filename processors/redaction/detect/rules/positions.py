@@ -4,6 +4,7 @@ import re
 
 from seamgate.processors.redaction.detect.finding import by_pattern
 from seamgate.processors.redaction.detect.labels import Proof
+from seamgate.processors.redaction.detect.links import BREAK
 from seamgate.processors.redaction.detect.placeholders import is_generated
 from seamgate.processors.redaction.detect.values import SECRET, is_secret
 
@@ -13,9 +14,10 @@ _LITERAL = (
 )
 _ARGUMENT = r"""(?:'[^']{0,200}+'|"[^"]{0,200}+"|[\w.]{1,60}+)"""
 _IDENTIFIED = r"(?i:identified (?:by|with \w+ (?:by|as)) (?:password )?|password for \S+ ?= ?)"
+_ABOVE = rf"(?:IDENTIFIED BY|[ \t]PASSWORD){BREAK}"
 _SIGN_IN = (
     r"(?:(?:Basic|Digest|Proxy)Auth\w*|Credentials?|PasswordAuthentication|AuthenticationToken|"
-    r"\.(?:login|auth|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|auth ?[=:] ?)[(\[]"
+    r"[.>](?:login|auth|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|auth ?[=:] ?)[(\[]"
 )
 _CONNECT = r"(?:getConnection|new PDO|new Sequelize|mysqli?(?:_connect)?|PlainAuth)\("
 _SIGNS = r"(?:jwt|JWT)\.(?:sign|verify|encode|decode)\("
@@ -33,8 +35,10 @@ _PIN = r"(?:_PIN|\bPIN|\bpin_?[cC]ode|\bpin)[\"']?(?: ?[:=] ?| is )[\"']?(\d{4,8
 _VAGUE = (
     r"(?:\bSK ?(?:[:=]|：) ?[\"']?|sonar\.login=|AWS A[KS]IA\w{16}:"
     r"|(?i:x-honeycomb-team)[\"']?[:=] ?[\"']?|OTLP_\w*HEADERS[\"']?[:=] ?[\"']?[\w-]+="
+    r"|(?i:cookie|bearer)[\"']? ?[:=] ?[\"']?|--oauth2-bearer [\"']?"
     r"|cookies ?= ?\{[\"']\w+[\"']: ?[\"'])"
 )
+_USER_FIRST = r"(?:(?:_AUTH|(?i:basic_?auth))(?:=|: )[\"']?|stats auth )(?:neo4j/|[a-z]\w{2,}:)"
 _CRYPT = r"(?:\$(?:[156y7]|2[abxy]|apr1|gy|argon2i?d?)\$|\{S?SHA\})"
 
 
@@ -54,14 +58,16 @@ MATCHERS = (
     # Oracle takes it unquoted.
     by_pattern(
         "password",
-        r"(?i)user \S+ identified by ",
-        r"(?i:user (?!is |was |be )\S{1,80}+ identified by) ([A-Za-z][\w$#!@]++)(?! ['\"])",
+        r"(?i)user \S+ identified by |(?-i:IDENTIFIED BY )",
+        r"(?:(?i:user (?!is |was |be )\S{1,80}+ identified by)|IDENTIFIED BY(?! [A-Z]+\b)) "
+        r"(?!(?i:random password))([A-Za-z0-9][\w$#!@]++)(?! ['\"])",
         _is_password,
     ),
+    by_pattern("password", _ABOVE + "'", _ABOVE + _LITERAL, _is_password)._replace(whole=True),
     by_pattern(
         "password",
         rf"{_SIGN_IN}[^\n,]*, ?[\"']",
-        rf"{_SIGN_IN} ?{_ARGUMENT}, ?{_LITERAL}(?![^)\].])",
+        rf"{_SIGN_IN} ?{_ARGUMENT}, ?{_LITERAL}(?:(?![^)\].])|(?=, ?(?:function|async|\()))",
         _is_password,
     ),
     by_pattern("password", _CONNECT, rf"{_CONNECT}(?:{_ARGUMENT}, ?){{2}}{_LITERAL}", _is_password),
@@ -101,11 +107,12 @@ MATCHERS = (
         r"\bsend (?:-- )?\"([^\s\"\\/]{6,200}+)\\r\"",
         lambda match: is_secret(match[1], proof=Proof.UNUSUAL),
     ),
+    by_pattern("password", _USER_FIRST, rf"{_USER_FIRST}(\w[^\s\"'`\\]{{4,200}}+)", _is_password),
     by_pattern("password", _PIN, rf"{_PIN}(?![\w.])"),
     by_pattern(
         "secret",
         _VAGUE,
-        rf"{_VAGUE}([\w+/=-]{{16,}}+)",
+        rf"{_VAGUE}([\w+/-]{{16,}}+={{0,2}}+)(?![\w%])",
         lambda match: is_secret(match[1], SECRET, Proof.RANDOM),
     ),
     # /etc/shadow and .htpasswd

@@ -9,9 +9,11 @@ from seamgate.processors.redaction.detect.values import is_secret
 _COLUMN = r"(?i:pass|pwd|secret|token|api[ _]?key|密码|口令|密钥)"
 _CUE = rf"{_COLUMN}[\w ]*\"?(?:,[\w\"]|\t| *\|)|[,\t|] *\"?[\w ]*{_COLUMN}[\w ]*\"?\r?\n"
 _HAS_COLUMN = regex(_CUE.removesuffix(r"\r?\n") + r"\r?$")
+# What stands before the first heading: grep's margin, or all up to the quote that opens a file.
+_OPENING = regex(r"(?:.*\w\": ?\"(?![^\"]*\"[,}]))?(?:[\w./-]+:\d+:)?")
 _HEADING = regex(r"[ +]*+(?:\d+: )?\"?[\w\x80-\xff .-]{0,40}+\"? *+\Z")
-_RULER = regex(r"[\d\s:|+=-]*\Z")
-_CELL = regex(r"(?:\+|\d+: )?[ \"`]*+(.{0,200}?)[ \"`\r]*\Z")
+_RULER = regex(r"(?:[\w./-]+:\d+:)?[\d\s:|+=-]*\Z")
+_CELL = regex(r"(?:\+|\d+: |[\w./-]+:\d+:)?[ \"`]*+(.{0,200}?)(?:[ \"`\r]*|\"[}\]]+)\Z")
 # A row's "Password123!" is no heading.
 _ODD = regex(r"\d{2}|[!@#$%^&*]")
 _WIDEST = 2000
@@ -24,7 +26,7 @@ def _tables(text: bytes, start: int, end: int) -> Iterator[Finding]:
         or not _HAS_COLUMN.search(text, start, end)
     ):
         return
-    header = text[start:end].rstrip(b"\r")
+    header = _OPENING.sub(b"", text[start:end].rstrip(b"\r"), 1)
     delimiter = next((each for each in (b"|", b",", b"\t") if each in header), b"|")
     headings = header.split(delimiter)
     is_code = header.endswith(b"||") or (
