@@ -26,7 +26,8 @@ from seamgate.processors.redaction.detect.literals import (
     Value,
     read_value,
 )
-from seamgate.processors.redaction.detect.mentions import DIRECTIVES, SETTERS, Mention
+from seamgate.processors.redaction.detect.mentions.mention import DIRECTIVES, SETTERS, Mention
+from seamgate.processors.redaction.detect.mentions.verdict import secret_after
 from seamgate.processors.redaction.detect.values import NOT_A_WORD, is_secret
 
 # How many lines a link may span.
@@ -77,7 +78,7 @@ def _on_line(text: bytes, start: int, end: int) -> Iterator[Finding]:
         # A name that begins with the end of an escape is read once the text is decoded.
         if not label or (name_start < first and _IN_ESCAPE.match(text, name_start)):
             continue
-        value = Mention(text, lead, name, label, link).secret()
+        value = secret_after(Mention(text, lead, name, label, link))
         while value:
             covered = value.end
             yield Finding(value.start, value.end, label.rule)
