@@ -47,6 +47,8 @@ UNITS: dict[str, bytes] = {
     "user flags": b" -u a -p '",
     "typed passwords": b"x as the password ",
     "echoes": b"echo a | sudo ",
+    "prompts": b"$ echo $PASSWORD\n",
+    "keys in calls": b'secret("' + b"aB3" * 7 + b'",',
     "cookies": b"Cookie: a=",
     "bearers": b"Bearer ",
     "table headers": b"user,password\n",

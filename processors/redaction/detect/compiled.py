@@ -8,6 +8,7 @@ from seamgate.processors.redaction.detect import catalogue, views
 from seamgate.processors.redaction.detect.finding import Matcher
 from seamgate.processors.redaction.detect.names import BUILT_IN, Rule
 from seamgate.processors.redaction.detect.rules import (
+    answers,
     assignments,
     commands,
     cookies,
@@ -25,6 +26,7 @@ from seamgate.processors.redaction.detect.rules import (
 from seamgate.processors.redaction.detect.screen import Screen
 
 _FAMILIES = (
+    answers,
     assignments,
     commands,
     cookies,

@@ -37,9 +37,10 @@ _HOMONYMS = {
     "a member of an enum": ("", r"(?:[A-Z][a-z]+){2,}", r" = \d+,"),
     "a variable passed on by name": (" (?:-e|--env|--build-arg) ", r"[A-Z\d_]+", " "),
     "a sentence about a flag": ("", "-.*", f" (?:{_SAID_OF_A_FLAG}) "),
+    "a flag in backquotes": ("`", "--.*", "` [a-z]+ [a-z]"),
     "a binding in Vue": (" :", r"[\w-]+", _EXPRESSION),
     "a binding in Angular": (r" [(\[]", r"[\w-]+", rf"[)\]]{_EXPRESSION}"),
-    "the value of such a binding": ('="', r"\w+", r'" [(\[]'),
+    "the value of such a binding": ('="', r"[\w.]+", r'" [(\[@:]'),
     "a column's comment": ("(?i:comment on column) .*", ".*", ""),
     "a message": ("", r".*\..*", r" ?= ?[A-Z][a-z]+(?: [a-z]+)*? (?:password|token)\b"),
 }

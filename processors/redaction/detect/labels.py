@@ -76,6 +76,7 @@ _NO_CREDENTIAL = _any(
 _LABELS = tuple(
     (regex(rf".*\b(?:{pattern})\b"), rule, proof)
     for pattern, rule, proof in (
+        (r"^(?:err|error|code) (?:bad|invalid|wrong|weak|missing|expired) \w+$", "", 0),
         (r"(?:secret|admin|user) password key", "password", 1),
         (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*p(?:a?ss?wo?r?|w)d|psk", "password", 0),
         (r"pre ?shared key|key material|rediscli auth|masterauth", "password", 0),
@@ -108,7 +109,7 @@ _ABOUT = regex(
     r"size|count|limit|hash|digest|sha|md|checksum|fingerprint|uuid|guid|version|prefix|pattern|"
     r"regexp?|chars|alphabet|field|label|hint|prompt|error|message|policy|at|time|timeout|ttl|"
     r"expiry|expires|env|algorithm|alg|method|mode|format|provider|user|username|address|usage|"
-    r"stdin|iterations|rounds|cost|date|changed|last|within|age|days|attempts|history)\b"
+    r"stdin|iterations|rounds|cost|date|changed|last|within|age|days|attempts|history|rules?)\b"
 )
 # What may come first and make it a setting or a message about a credential.
 _QUESTION = regex(

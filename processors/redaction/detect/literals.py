@@ -10,10 +10,13 @@ from seamgate.processors.redaction.detect.shapes import is_wordy, words
 _PREFIX = (
     r"(?:(?:new )?(?:\[\]byte|String(?:::from)?|Some|Secret\w{0,6}(?:::new|::from)?|"
     r"Buffer\.from|aws\.String|ptr\.To|Optional\.of|Some\(String::from|str|bytes|_T|TEXT|crypt|"
-    r"MD5|SHA\d)?\( ?|Field\((?:default=)?)?"
+    r"ref|useState|QString(?:Literal)?|MD5|SHA\d)?\( ?|Field\((?:default=)?)?"
     r"(?:[bBrRuUfFLNE@$]|u8|rb|br)?"
 )
-OPENING = _PREFIX + "(?:[\"'`]|“|‘|「|【)"
+_QUOTE = "(?:[\"'`]|“|‘|「|【)"
+OPENING = _PREFIX + _QUOTE
+# The same with any call before the quote, for cues that would be too large otherwise.
+LOOSE_OPENING = rf"(?:(?:new )?[\w:.\[\](]*\((?: |default=)?)?[\w@$]{{0,2}}{_QUOTE}"
 # An escaped delimiter. What follows it is read once the text is decoded.
 ENTITY = r"&(?:quot|apos|amp|lt|gt|\#\w{2,3});"
 
@@ -57,7 +60,7 @@ _CLASS = regex(r"[a-z_]+\.[A-Z]{2,}\Z")
 # Two words with a sign between them, and a capital or a number, are no code.
 _CHOSEN = regex(r"[A-Z][a-z]+[+*/|]|[a-z]+[+*/|)\]};,][A-Za-z]+\d\d")
 _DIGIT = regex(r"\d")
-_VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
+_VARIABLE_WORDS = CREDENTIAL_WORDS - {b"cookie"} | frozenset(
     b"value val var arg args param params input data result config cfg env options opts text str "
     b"string bytes byte int bool boolean number any object char varchar none null nil self this "
     b"new await async lambda function func yield return not typeof type raw hash hashed encrypted "
@@ -65,7 +68,7 @@ _VARIABLE_WORDS = CREDENTIAL_WORDS | frozenset(
     b"entered provided supplied stored generated temp answer response entry item row record "
     b"content output payload digest buf buffer".split()
 )
-_EVERYDAY_WORDS = frozenset(b"cookie key basic line rest row record answer new name".split())
+_EVERYDAY_WORDS = frozenset(b"key basic line rest row record answer new name".split())
 # People put these in passwords, as in SuperSecretPass, and not in the names of variables.
 _BOASTS = frozenset(b"super top very ultra mega strong".split())
 _DESCRIPTION = regex(
@@ -110,7 +113,7 @@ def is_variable(word: bytes) -> bool:
     if b"-" in word or not _BOASTS.isdisjoint(parts):
         return False
     named = [part for part in parts if not part.isdigit()]
-    # Between other words, "cookie" or "key" may as well be part of a passphrase.
+    # Between other words, "key" or "line" may as well be part of a passphrase.
     telling = _VARIABLE_WORDS.intersection(named) - _EVERYDAY_WORDS.difference(
         named[:1], named[-1:]
     )

@@ -52,7 +52,7 @@ _STOCK_WORDS = frozenset(
 ).union(CREDENTIAL_WORDS, _ASKING_WORDS)
 _TRANSLATED = regex(
     "(?i)(?:mot de passe|passwort|kennwort|contraseña|senha|wachtwoord|hasło|пароль|Пароль|"
-    "(?:api[ -])?schlüssel)$"
+    "(?:api[ -])?schlüssel|zugangstoken)$"
 )
 
 

@@ -43,7 +43,7 @@ _TERM = regex(
             | always|never|on_create|not[ _]found ) \Z          # a state
         | (?:required|nullable|sometimes) \|                    # a validation rule
         | v?\d+(?:\.\d+)+ (?:-[\w.-]+)? (?:\+incompatible)? (?:/go\.mod)? \Z
-        | [\^~>=<]+\d+\.                                        # a version, or a range
+        | [\^~>=<]+\d+\.[\dx*]                                  # a version, or a range
         | oauth2?/[a-z]{2,7}\Z | (?:md5|sha\d+|bcrypt|hash|base64)\(  # a method
         | [\#.](?:[a-z]+[_-])*(?:password|token|secret)(?:[_-][a-z]+)*\Z
         | [a-z]*\[[\w-]+=.*\]\Z                                 # a selector
@@ -146,7 +146,8 @@ def _is_location(value: bytes) -> bool:
 def _is_prose(value: bytes, label: Label) -> bool:
     if _FOREIGN_PROSE.search(value):
         is_saying = 4 <= len(_IDEOGRAPH.findall(value)) <= 12 and not _CJK_MESSAGE.search(value)
-        return len(_ODDITY.findall(value)) < 3 and not is_saying
+        is_message = len(_CJK_MESSAGE.findall(value)) > 1
+        return is_message or (len(_ODDITY.findall(value)) < 3 and not is_saying)
     if b" " not in value:
         return False
     spaced = [word.strip(b".,:;!?()'\"") for word in value.lower().split()]

@@ -75,6 +75,8 @@ def _proof_when_assigned(
     mention: Mention, word: bytes, value: Value, *, is_setting: bool
 ) -> Proof | None:
     name = mention.name
+    if b" for " in mention.link[0] and mention.link[0].endswith(b"="):
+        return None  # The value is another name's: "wrong password for user id=7".
     if name == b"PWD" and not mention.lead.endswith(b";"):
         return Proof.UNUSUAL  # Outside a connection string, it is the working directory.
     if is_setting and (name.isupper() or not is_variable(word)):
@@ -86,7 +88,8 @@ def _proof_when_assigned(
         return None  # A type that is never null.
     if is_variable(word) or (name.lower() == b"secret" and b"-" in word):
         return Proof.UNUSUAL
-    is_entry = _ENDS_LINE.match(mention.text, value.end) and mention.is_entry()
+    is_listed = name.isupper() and b"_" in name and not is_description(word)
+    is_entry = _ENDS_LINE.match(mention.text, value.end) and (is_listed or mention.is_entry())
     return Proof.NONE if is_entry or mention.follows_user() else Proof.UNUSUAL
 
 

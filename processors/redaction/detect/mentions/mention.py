@@ -16,15 +16,15 @@ REACH = 160
 
 # What may precede a label. A margin is line numbers, grep's file names, a diff mark or a comment.
 MARGIN = r"(?:[ \t+]*\S*\d(?:[:|\t-]|→| │) ?){0,2}[+<>#-]?"
-_STARTS_LINE = regex(rf"{MARGIN}([ \t]*)(?:- )?\Z")
+_STARTS_LINE = regex(rf"{MARGIN}([ \t]*)(?:- |[\[@])?\Z")
 # In a tool's arguments or result, a file's first line follows the quote that opens its text.
 # In Chinese prose, a pasted line follows a colon.
 _OPENS_FILE = regex(r"(?i).*(?:(?:content|text|string|str|command|stdout|output)\": ?\"|：)")
 _SETTER = regex(rf"\b(?:{SETTERS}|login \S+(?:\s+\d+[:\t])?)\s+\+?\s*\Z")
 _USER = regex(
-    r"(?i)(?:\b(?:user(?:name)?|login)|user(?:name)?(?=:\w)|账号|帐号|用户名)"
+    r"(?i)(?:\b(?:user(?:name)?|login)|user(?:name)?(?=:\w)|账号|帐号|用户名|用户)"
     r"(?:[:=] ?| |：)(?!and |with )`?([\w.@-]{3,}+)`?"
-    r"(?:, ?| |，|\r?\n(?: *\d+[:\t]|\+)? *)(?:and |/ )?\Z"
+    r"(?:, ?| |，|（|\r?\n(?: *\d+[:\t]|\+)? *)(?:and |/ )?\Z"
 )
 TELLING_LINK = regex(r" (?:is|was)\b|\A(?::| =) |是|为")
 
@@ -68,7 +68,8 @@ class Mention(NamedTuple):
             return True
         opening = _OPENS_FILE.match(self.lead)
         margin = _STARTS_LINE.match(self.lead, opening.end() if opening else 0)
-        return margin is not None and (b"=" not in self.link[0] or len(margin[1]) < 2)
+        is_assigned = b"=" in self.link[0] and not self.link[0].startswith(b"] =>")
+        return margin is not None and (not is_assigned or len(margin[1]) < 2)
 
     def is_option(self) -> bool:
         """Whether a space ties the label to a value, as it does for a flag or in `.netrc`."""

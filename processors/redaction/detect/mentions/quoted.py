@@ -6,7 +6,7 @@ from seamgate.processors.redaction.detect.literals import Value, is_description
 from seamgate.processors.redaction.detect.mentions.mention import TELLING_LINK, Mention
 
 _TAG = regex(r"(?i)(?:<|<\w+:|(?:name|key)=[\"'])\Z")
-_SETTING_CALL = regex(r"\.(?:[sS]et\w*|put)\([\"']?\Z")
+_SETTING_CALL = regex(r"\.(?:[sS]et\w*|put|option|append)\([\"']?\Z")
 _ENDS_CALL = regex(r"[\"'] ?\)")
 _FIELD_NAME = regex(r"(?:[a-z]+_)*(?:password|token|secret)\d?\Z")
 _GIVEN_WITH = regex(r"\bwith (?:the )?\Z")
@@ -41,7 +41,7 @@ def proof_for_literal(mention: Mention, word: bytes, value: Value) -> Proof | No
             if is_set and _ENDS_CALL.match(mention.text, value.end):
                 return Proof.NONE
             return None if _FIELD_NAME.match(word) else doubt
-        case "call" if _SETTING_METHOD.search(name):
+        case "call" if _SETTING_METHOD.search(name) or link == b"{":
             return Proof.NONE
         case "call":
             return None if _FIELD_NAME.match(word) else doubt

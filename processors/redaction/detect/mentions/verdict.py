@@ -17,7 +17,7 @@ from seamgate.processors.redaction.detect.values import is_secret
 
 _OPENS_ARGUMENT = regex(r"(?: -[A-Zabd-z]| --?[a-z][\w-]+|Environment)[ =][\"']\Z")
 _OPENS_ITEM = regex(rf"{MARGIN} +(?:- )?\"\Z")
-_USER_MEMBER = regex(r"\"user(?:name)?\": ?\"[\w.@-]+\", ?\"\Z")
+_SIGNING_IN = regex(r"(?:\"user(?:name)?\": ?\"[\w.@-]+\", ?\"|(?:login|Client)\()\Z")
 _POSSESSIVE = regex(r"(?i)(?:\b(?:my|our|your) |我的 ?)(?:(?!cache|public|gpg|primary)\w+ )?\Z")
 
 # Values that are neither literals nor single words.
@@ -87,7 +87,7 @@ def _label_here(mention: Mention, word: bytes, value: Value) -> Label:
     if label.proof == Proof.NONE or len(word) < 5 or word.lower().startswith(b"pass"):
         return label
     if label.proof == Proof.NOT_AN_ID and (
-        _POSSESSIVE.search(mention.lead) or _USER_MEMBER.search(mention.lead)
+        _POSSESSIVE.search(mention.lead) or _SIGNING_IN.search(mention.lead)
     ):
         return label._replace(proof=Proof.RANDOM)
     if mention.link.lastgroup != "assign":

@@ -22,7 +22,7 @@ from seamgate.processors.redaction.detect.links import (
     loose_link,
 )
 from seamgate.processors.redaction.detect.literals import (
-    OPENING,
+    LOOSE_OPENING,
     Value,
     read_value,
 )
@@ -43,7 +43,7 @@ def _by_first_byte(alternatives: str) -> bytes:
 
 
 _STEM = re.compile(
-    rb"(?:%b)(?:(?<![\x80-\xff])[\w.-]{1,40}+)?"
+    rb"(?:%b)(?:(?<![\x80-\xff])[\w.-]{1,40}+(?![\w.-]))?"
     % _by_first_byte(f"{STRONG_STEMS}|{WEAK_STEMS}|{CJK_STEMS}")
 )
 # What follows most labels, turned away before anything slower is done.
@@ -107,18 +107,18 @@ _STRONG = rf"(?i)(?:(?:{STRONG_STEMS})[\w.-]*|{CJK_STEMS})"
 _WEAK = rf"(?i)(?:{WEAK_STEMS})s?(?:(?-i:[A-Z0-9_.-])[\w.-]*)?"
 _SPACED = rf"(?:{STRONG_STEMS})[\w.-]*{any_link('space')}\S"
 # Running on to the word's end makes a cue fire once a word, and not once a letter.
-_PROVEN = rf"(?:{OPENING}|\[)?{NOT_A_WORD}[^\s\\]*[\s\\]"
+_PROVEN = rf"(?:{LOOSE_OPENING}|\[)?{NOT_A_WORD}[^\s\\]*[\s\\]"
 
 # Each cue is a label, a link, and the least that a value must have after that link.
 MATCHERS = (
     Matcher(
         (
             rf"{_STRONG}{any_link('assign')}(?:[^\s*]|\*+(?:[^\s*\"\\]|\"\w))",
-            rf"{_STRONG}{any_link(*QUOTED_LINKS, 'prose', 'space')}{OPENING}",
+            rf"{_STRONG}{any_link(*QUOTED_LINKS, 'prose', 'space')}{LOOSE_OPENING}",
             rf"{_STRONG}{any_link('prose', 'space')}{NOT_A_WORD}",
-            rf"(?:{CJK_STEMS})(?:{OPENING}|{NOT_A_WORD}|[^\n]{{0,60}}[A-Za-z]{{3}})",
+            rf"(?:{CJK_STEMS})(?:{LOOSE_OPENING}|{NOT_A_WORD}|[^\n]{{0,60}}[A-Za-z]{{3}})",
             rf"{_WEAK}{any_link('assign', 'prose', 'space')}{_PROVEN}",
-            rf"{_WEAK}{any_link(*QUOTED_LINKS)}{OPENING}{NOT_A_WORD}",
+            rf"{_WEAK}{any_link(*QUOTED_LINKS)}{LOOSE_OPENING}{NOT_A_WORD}",
             rf"{_STRONG}{any_link('prose')}\w{{4,}}(?:[.,\"\r\n\xe3\xef]|\\| +\|)",
             r"_TOKEN=\S",
             rf"(?i)\W-[\w.-]*{_SPACED}",
@@ -133,7 +133,7 @@ MATCHERS = (
         (
             rf"{_STRONG}{loose_link('field')}\S",
             rf"{_STRONG}{any_link('element', 'block', 'list')}\S",
-            rf"{_STRONG}{any_link('wrapped')}(?:{OPENING}|{NOT_A_WORD})",
+            rf"{_STRONG}{any_link('wrapped')}(?:{LOOSE_OPENING}|{NOT_A_WORD})",
             rf"{_WEAK}{loose_link('field', 'element', 'block', 'list', 'wrapped')}{_PROVEN}",
         ),
         _on_lines_up_to,

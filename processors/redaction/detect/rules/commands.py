@@ -35,12 +35,12 @@ _TOOLS = {
     "(?:un)?rar": f"{_GLUED_FLAG}|{_GAP}-hp",
     r"sshpass|mongo\w*|(?:docker|podman|az|oc|cf|buildah|skopeo|nerdctl|oras|registry) login"
     r"|cqlsh|twine|rabbitmqadmin|influx|cypher-shell|clickhouse-client|useradd"
-    r"|beeline|(?:unlock|create)-keychain": _flag("p"),
+    r"|beeline|nuget (?:add|update) source|(?:unlock|create)-keychain": _flag("p"),
     r"(?:redis|valkey|keydb)-(?:cli|benchmark)": f"{_flag('a')}|{_after('(?i:auth)', 0)}",
     r"sqlcmd|bcp|osql|mosquitto_[ps]ub|ipmitool|(?:un)?zip": _flag("P"),
     r"ldap(?:search|add|modify|delete|whoami|passwd)|add-(?:generic|internet)-password": _flag("w"),
     "xfreerdp|wfreerdp": r" /p:",
-    "signtool": r" /p +",
+    "signtool|schtasks": r" /r?p +",
     "snmp-server community": r"\A +",
     "sp_addlogin": rf"\A +{_WORD}, ?",
     r"put-parameter --name \S*(?:pass|secret|token|key)\S*": _flag("-value"),
@@ -67,7 +67,7 @@ _TOOLS = {
     "ConvertTo-SecureString": r"\A(?: +-(?:String|AsPlainText|Force))* +",
     "nmcli": _after(r"password|[\w-]+\.psk", 0),
     r"rclone config \w+ \S+ \w+": _after("pass", 0),
-    "wpa_passphrase|sentinel auth-pass": rf"\A +{_WORD} +",
+    r"wpa_passphrase|sentinel auth-pass|poetry config http-basic\.[\w-]+": rf"\A +{_WORD} +",
     "networksetup -setairportnetwork": rf"\A(?: +{_WORD}){{2}} +",
 }
 _TOOL = regex(

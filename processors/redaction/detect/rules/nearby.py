@@ -7,7 +7,7 @@ from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pa
 from seamgate.processors.redaction.detect.labels import Proof
 from seamgate.processors.redaction.detect.lines import before
 from seamgate.processors.redaction.detect.literals import is_code, is_variable
-from seamgate.processors.redaction.detect.shapes import is_hex, is_jumbled, is_random
+from seamgate.processors.redaction.detect.shapes import is_hex, is_jumbled, is_random, is_wordy
 from seamgate.processors.redaction.detect.values import is_secret
 
 _TOPIC = "(?i:password|passwd|passphrase|bcrypt\\.|密码|口令|creds|credentials:)"
@@ -26,7 +26,12 @@ _CHOSEN = regex(
     r"|![A-Za-z]{3,}\d{2,}\Z|[a-z]*(?:[A-Z][a-z]{2,}[_.]?){1,3}\d{3,}\Z"
     r"|[a-z]{4,}(?:123\d*|19\d\d|20\d\d)\Z"
 )
-_CHOSEN_LITERAL = regex(r"[A-Za-z]{4,}+(?:[_.-][A-Za-z]{3,}+)*+[_.-]?\d+[a-z]?\Z")
+_CHOSEN_LITERAL = regex(
+    r"(?:[A-Za-z]{4,}+(?:[_.-][A-Za-z]{3,}+)*+[_.-]?\d+[a-z]?|[a-z]{2,3}\d{6,8}|\d{3,}+[a-z]{4,}+"
+    r"|[A-Z][a-z]{3,}+[!#&*@][A-Za-z]{3,}+[!#*]?)\Z"
+)
+_LEET = regex(r"[A-Za-z]+[013-57][A-Za-z]*[013-57]")
+_UNLEET = bytes.maketrans(b"013457", b"oieast")
 _NO_PASSWORD = regex(r"(?i)password|&(?:#|quot|amp|[lg]t)")
 # A value under a name of its own is about something else.
 _NAMES_SOMETHING = regex(
@@ -57,9 +62,17 @@ def _nearby(text: bytes, start: int, end: int) -> Iterator[Finding]:
 def _is_chosen(value: bytes, *, loosely: bool) -> bool:
     if not _CHOSEN.match(value):
         is_literal = _CHOSEN_LITERAL.match(value) and not is_variable(value)
-        if not (loosely and (is_literal or (value.isalnum() and is_jumbled(value)))):
+        is_mixed = value.isalnum() and (is_jumbled(value) or _is_leet(value))
+        if not (loosely and (is_literal or is_mixed)):
             return False
     return _is_unusual(value)
+
+
+def _is_leet(value: bytes) -> bool:
+    spelled = value.rstrip(b"0123456789").translate(_UNLEET).lower()
+    return (
+        bool(_LEET.match(value)) and spelled.isalpha() and is_wordy(spelled) and not is_hex(value)
+    )
 
 
 def _is_unusual(value: bytes) -> bool:
@@ -87,6 +100,7 @@ _IN_CALL = regex(r"(?<![\w.])[\w.]++\([^()]*+\Z")
 _ARGUMENT = r"[(,] ?[\"'][A-Za-z0-9+/]{20}"
 _ACCOUNT = (
     r"(?:(?i:creds|credentials?|log ?in|sign ?in|auth)(?: (?:are|is|with|as|using))?(?:[:=] ?| )|"
+    r"(?i:user(?:name)? ?/ ?pass(?:word)?)\)?: ?|"
     r"(?:账号|帐号|账户|用户名)(?:/|和)?密码(?:是|为)?(?:：|:)? ?)"
     r"`?[A-Za-z][\w.@-]*`?(?: / |[/:])`?"
 )
@@ -96,7 +110,7 @@ _IN_BRACKETS = r"(?:[pP]assword|密码) ?(?:\(|（)"
 # What each value that `_is_chosen` takes has in it.
 _HINT = (
     r"(?:[a-z][_.]?\d{3}|[!#$%^&*@]\S*\d|\d\S*[!#$%^&*@]|[A-Za-z][_.-]?\d+[a-z]?\.*[\"'`]"
-    r"|[\"'`][A-Za-z0-9]{12,}[\"'`])"
+    r"|[\"'`](?:[A-Za-z0-9]{12,}|[A-Za-z]*\d\w+|[A-Za-z]+[!#&*@][A-Za-z!#*]+)\.*[\"'`])"
 )
 
 MATCHERS = (
@@ -122,6 +136,13 @@ MATCHERS = (
         r" -[pP] [\"']?\w*[!#%^&*@]",
         r" -[pP] [\"']?((?=\S{0,63}[A-Z])\w{3,40}+[!#%^&*@][\w!#$%^&*@]{0,40}+)(?![^\s\"'\\])",
         lambda match: _is_chosen(match[1], loosely=False),
+    ),
+    # Java takes a key store's password as characters.
+    by_pattern(
+        "password",
+        r"\"\.toCharArray",
+        rf"(?i:store|key)[^\n\"]{{0,60}}+\"({_CHARACTER}{{6,64}}+)\"\.toCharArray",
+        lambda match: _is_chosen(match[1], loosely=True),
     ),
     # A generated literal, given to a call that names a key.
     by_pattern(

@@ -19,7 +19,7 @@ _SIGN_IN = (
     r"(?:(?:Basic|Digest|Proxy)Auth\w*|Credentials?|PasswordAuthentication|AuthenticationToken|"
     r"[.>](?:login|auth|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|auth ?[=:] ?)[(\[]"
 )
-_CONNECT = r"(?:getConnection|new PDO|new Sequelize|mysqli?(?:_connect)?|PlainAuth)\("
+_CONNECT = r"(?:getConnection|new PDO|new Sequelize|DBI->connect|mysqli?(?:_connect)?|PlainAuth)\("
 _SIGNS = r"(?:jwt|JWT)\.(?:sign|verify|encode|decode)\("
 # A browser test types it into a field, and a format string takes it as its argument.
 _TYPED = (
@@ -35,10 +35,14 @@ _PIN = r"(?:_PIN|\bPIN|\bpin_?[cC]ode|\bpin)[\"']?(?: ?[:=] ?| is )[\"']?(\d{4,8
 _VAGUE = (
     r"(?:\bSK ?(?:[:=]|：) ?[\"']?|sonar\.login=|AWS A[KS]IA\w{16}:"
     r"|(?i:x-honeycomb-team)[\"']?[:=] ?[\"']?|OTLP_\w*HEADERS[\"']?[:=] ?[\"']?[\w-]+="
-    r"|(?i:cookie|bearer)[\"']? ?[:=] ?[\"']?|--oauth2-bearer [\"']?"
+    r"|(?i:cookie|bearer)[\"']? ?[:=] ?[\"']?|--oauth2-bearer [\"']?|\(\"Bearer\", \""
     r"|cookies ?= ?\{[\"']\w+[\"']: ?[\"'])"
 )
-_USER_FIRST = r"(?:(?:_AUTH|(?i:basic_?auth))(?:=|: )[\"']?|stats auth )(?:neo4j/|[a-z]\w{2,}:)"
+_USER_FIRST = (
+    r"(?:(?:_AUTH|(?i:basic_?auth|auth.user.info))\"?(?:=|: )[\"']?|stats auth )"
+    r"(?:neo4j/|[A-Za-z]\w{2,}:)"
+)
+_TEMPORARY = r"temporary password is generated for \S+: "
 _CRYPT = r"(?:\$(?:[156y7]|2[abxy]|apr1|gy|argon2i?d?)\$|\{S?SHA\})"
 
 
@@ -108,6 +112,8 @@ MATCHERS = (
         lambda match: is_secret(match[1], proof=Proof.UNUSUAL),
     ),
     by_pattern("password", _USER_FIRST, rf"{_USER_FIRST}(\w[^\s\"'`\\]{{4,200}}+)", _is_password),
+    # MySQL's hold any symbol, at either end too.
+    by_pattern("password", _TEMPORARY, rf"{_TEMPORARY}([^\s\"\\]{{12}}[^\s\"\\]*+)", _is_password),
     by_pattern("password", _PIN, rf"{_PIN}(?![\w.])"),
     by_pattern(
         "secret",
