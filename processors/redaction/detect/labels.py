@@ -57,8 +57,8 @@ _FOREIGN = regex(rf"(?:({_CJK_PASSWORD}|{_EUROPEAN_PASSWORD})|{CJK_STEMS})(?:明
 
 _ACCOUNT = _any(
     "db database pg my?sql postgres redis mongo rabbit(?:mq)? default smtp e?mail imap s?ftp ssh "
-    "ldap bind proxy admin root user login auth require store key src dest vpn wifi wpa new old "
-    "master app api basic sudo become"
+    "ldap bind proxy admin root user login auth require key src dest vpn wifi wpa new old "
+    "master app api basic sudo become (?:key|trust)?store cert pfx zip mqtt amqp oracle elastic"
 )
 _ISSUER = _any(
     "private priv sign encrypt crypto auth app application client consumer account shared "

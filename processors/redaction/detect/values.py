@@ -37,7 +37,8 @@ _ID = regex(
 _TERM = regex(
     r"""(?x)
       (?i: [*&]? (?: (?:sha|md|aes|rsa|utf|base|argon|pbkdf|oauth|[hre]s|u?int|float|ipv|x|v|pkcs
-                        |tls|ed|bytes|[bs]crypt|scram|hmac|cbc|gcm|id|latin) [-_\#]?\d*+[-_]? )++
+                        |tls|ed|bytes|[bs]crypt|scram|hmac|cbc|gcm|id|latin)
+             [-_\#]?(?:25519|\d{0,4}+)[-_]? )++
            (?:[a-z]+ed)? \Z                                     # an algorithm or a type
         | (?: hashed|encrypted|missing|present|configured|(?:in)?valid|(?:en|dis)abled|latest
             | always|never|on_create|not[ _]found ) \Z          # a state

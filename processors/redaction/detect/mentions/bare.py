@@ -26,6 +26,7 @@ _UNCLOSED = regex(
 )
 _CODE_SIGN = regex(r"[.(\[]")
 _RECORD = regex(r"[A-Z]\w+[{\[][^()]*\Z")
+_JOINER = regex("[_-]")
 _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 
 # What may follow a value.
@@ -141,5 +142,12 @@ def _is_told(mention: Mention, word: bytes, value: Value) -> bool:
         and TELLING_LINK.search(mention.link[0])
         and _ENDS_SENTENCE.match(mention.text, value.end)
         and (not mention.link[0].startswith((b":", b" =")) or _OWNER.match(mention.lead))
-        and (_NUMBERED.match(word) or (len(word) >= 5 and not is_description(word)))
+        and (_NUMBERED.match(word) or _is_plain_words(word))
     )
+
+
+def _is_plain_words(word: bytes) -> bool:
+    """Like `sunshine` or `maple-tiger`, and unlike `expired` or `case-sensitive`."""
+    *first, last = _JOINER.split(word)
+    is_named = any(len(part) < 4 or is_variable(part) for part in first)
+    return len(last) >= 5 and not is_named and not is_description(last)

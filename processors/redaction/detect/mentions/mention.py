@@ -16,7 +16,7 @@ REACH = 160
 
 # What may precede a label. A margin is line numbers, grep's file names, a diff mark or a comment.
 MARGIN = r"(?:[ \t+]*\S*\d(?:[:|\t-]|→| │) ?){0,2}[+<>#-]?"
-_STARTS_LINE = regex(rf"{MARGIN}([ \t]*)(?:- |[\[@])?\Z")
+_STARTS_LINE = regex(rf"{MARGIN}([ \t]*)(?:- )?(?:\*\*|[\[@])?\Z")
 # In a tool's arguments or result, a file's first line follows the quote that opens its text.
 # In Chinese prose, a pasted line follows a colon.
 _OPENS_FILE = regex(r"(?i).*(?:(?:content|text|string|str|command|stdout|output)\": ?\"|：)")

@@ -7,6 +7,7 @@ from seamgate.processors.redaction.detect.mentions.mention import TELLING_LINK, 
 
 _TAG = regex(r"(?i)(?:<|<\w+:|(?:name|key)=[\"'])\Z")
 _SETTING_CALL = regex(r"\.(?:[sS]et\w*|put|option|append)\([\"']?\Z")
+_DEFAULTING_CALL = regex(r"(?:\.(?:get|getProperty|getOrDefault|fetch|String)|[eE]nv)\([\"']\Z")
 _ENDS_CALL = regex(r"[\"'] ?\)")
 _FIELD_NAME = regex(r"(?:[a-z]+_)*(?:password|token|secret)\d?\Z")
 _GIVEN_WITH = regex(r"\bwith (?:the )?\Z")
@@ -39,6 +40,8 @@ def proof_for_literal(mention: Mention, word: bytes, value: Value) -> Proof | No
                 return None
             is_set = name.isupper() or _SETTING_CALL.search(mention.lead)
             if is_set and _ENDS_CALL.match(mention.text, value.end):
+                return Proof.NONE
+            if _DEFAULTING_CALL.search(mention.lead) and len(word) > 5 and not is_description(word):
                 return Proof.NONE
             return None if _FIELD_NAME.match(word) else doubt
         case "call" if _SETTING_METHOD.search(name) or link == b"{":

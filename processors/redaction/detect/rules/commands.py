@@ -78,7 +78,8 @@ _TOOL = regex(
 _BEFORE_PASSWORD = [regex(pattern) for pattern in _TOOLS.values()]
 # A command ends with its line or at the next one, and sshpass's own arguments end at ssh.
 _ARGUMENTS = regex(
-    r"(?:[^\n\\|;& ]++|\\\r?\n|\\(?!n)|[|;&](?![ |&])| (?!ssh |scp |sftp |rsync ))*+"
+    r"(?:[^\n\\|;& ]++|(?<=[ \"=][A-Z]:)\\[\w.\\-]*+|\\\r?\n|\\(?!n)"
+    r"|[|;&](?![ |&])| (?!ssh |scp |sftp |rsync ))*+"
 )
 _PORT = regex(r"(?:[\d.]+:){1,2}\d+\Z|27017\Z")
 _OPENED = regex(r"""["'][^\s"',]*[:%]\Z""")

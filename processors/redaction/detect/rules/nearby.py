@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pattern, regex
 from seamgate.processors.redaction.detect.labels import Proof
 from seamgate.processors.redaction.detect.lines import before
-from seamgate.processors.redaction.detect.literals import is_code, is_variable
+from seamgate.processors.redaction.detect.literals import is_code, is_description, is_variable
 from seamgate.processors.redaction.detect.shapes import is_hex, is_jumbled, is_random, is_wordy
 from seamgate.processors.redaction.detect.values import is_secret
 
@@ -80,7 +80,10 @@ def _is_unusual(value: bytes) -> bool:
     return not is_other and is_secret(value, proof=Proof.UNUSUAL)
 
 
-def _is_account_password(value: bytes) -> bool:
+def _is_account_password(match: re.Match[bytes]) -> bool:
+    value = match[1]
+    if _NAMES_BOTH.match(match[0]) and not is_description(value):
+        return is_secret(value)
     is_long = len(value) >= 12 and value.isalnum() and not value.isalpha() and not is_hex(value)
     return (is_long and is_random(value)) or (b"/" not in value and _is_chosen(value, loosely=True))
 
@@ -98,6 +101,7 @@ _KEY_TOPIC = "(?i:api[-_]?key|secret|credential|(?:access|auth|api|bearer)[-_]?t
 _NAMES_KEY = regex(_KEY_TOPIC + r"(?![a-z]*[-_]?(?i:id|hash|name))")
 _IN_CALL = regex(r"(?<![\w.])[\w.]++\([^()]*+\Z")
 _ARGUMENT = r"[(,] ?[\"'][A-Za-z0-9+/]{20}"
+_NAMES_BOTH = regex("(?i:user)|账|帐|用户")
 _ACCOUNT = (
     r"(?:(?i:creds|credentials?|log ?in|sign ?in|auth)(?: (?:are|is|with|as|using))?(?:[:=] ?| )|"
     r"(?i:user(?:name)? ?/ ?pass(?:word)?)\)?: ?|"
@@ -155,6 +159,6 @@ MATCHERS = (
         "password",
         rf"{_ACCOUNT}{_CHARACTER}{{6}}",
         rf"{_ACCOUNT}(?!//)({_CHARACTER}{{6,64}}?)(?=[.,;)]?(?:[\s\"'`\xe3-\xef]|$))",
-        lambda match: _is_account_password(match[1]),
+        _is_account_password,
     ),
 )

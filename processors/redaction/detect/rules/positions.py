@@ -17,7 +17,8 @@ _IDENTIFIED = r"(?i:identified (?:by|with \w+ (?:by|as)) (?:password )?|password
 _ABOVE = rf"(?:IDENTIFIED BY|[ \t]PASSWORD){BREAK}"
 _SIGN_IN = (
     r"(?:(?:Basic|Digest|Proxy)Auth\w*|Credentials?|PasswordAuthentication|AuthenticationToken|"
-    r"[.>](?:login|auth|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|auth ?[=:] ?)[(\[]"
+    r"[.>](?:login|auth|authenticate|simple_bind_s|basic)|basic_auth|basicAuth|"
+    r"changeUserPassword|auth ?[=:] ?)[(\[]"
 )
 _CONNECT = r"(?:getConnection|new PDO|new Sequelize|DBI->connect|mysqli?(?:_connect)?|PlainAuth)\("
 _SIGNS = r"(?:jwt|JWT)\.(?:sign|verify|encode|decode)\("
