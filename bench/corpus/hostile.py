@@ -18,6 +18,7 @@ UNITS: dict[str, bytes] = {
     "escaped escapes": b"\\u005c",
     "escaped line breaks": b"password\\n",
     "percent signs": b"%25",
+    "form fields": b"=a+%2B+",
     "entities": b"&amp;",
     "colour codes": b"\x1b[1;",
     "NULs": b"a\x00",

@@ -45,6 +45,7 @@ STRONG_STEMS = "|".join(
         *(f"{kind}[ _.-]?token" for kind in _SURE_TOKENS),
         _EUROPEAN_PASSWORD,
         "pass|pasw|pssw|psw|pwd|pw|psk|secret|masterauth|shared[_-]?key|keymaterial|rediscli_auth",
+        "bind[_.-]?credential|security[_.-]credential",
     ]
 )
 WEAK_STEMS = (
@@ -83,6 +84,7 @@ _LABELS = tuple(
         (r"(?:vault|app ?role) secret id", "secret", 0),
         (r"access key id", "secret", 2),
         (rf"{_ACCOUNT} ?(?:pass|pw)", "password", 0),
+        (r"\w*(?:store|key)pass|(?:bind|security) credentials?", "password", 0),
         (r"pass|pw|passwords", "password", 1),
         (rf"{_NO_CREDENTIAL} (?:key token|token|key|secret)|^(?:user )?signingkey", "", 0),
         (rf"(?:{'|'.join(_SURE_KEYS)}) ?key|\w*secret", "secret", 0),

@@ -75,7 +75,7 @@ _DESCRIPTION = regex(
     r"\w+(?:ed|ing|[^f]ly|ble|ive|ous|[ae]nt|[ao]ry|al|ic|ct|ure|less|own|[dksv]en|ate|que|lete)\Z"
     r"|\w*(?:valid|where|text|strong|wrong|simple|complex|random|enough|before|below|above|empty|"
     r"blank|short|long|weak|right|stale|there|false|match|again|reset|safe|thing|field)(?:er)?\Z"
-    r"|found\Z"
+    r"|found\Z|\w*(?:case|ever|fore|side)\Z"
 )
 
 

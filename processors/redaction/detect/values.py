@@ -42,6 +42,7 @@ _TERM = regex(
            (?:[a-z]+ed)? \Z                                     # an algorithm or a type
         | (?: hashed|encrypted|missing|present|configured|(?:in)?valid|(?:en|dis)abled|latest
             | always|never|on_create|not[ _]found ) \Z          # a state
+        | [\w-]+-(?:encoded|encrypted|hashed|signed|based|derived|protected) \Z
         | (?:required|nullable|sometimes) \|                    # a validation rule
         | v?\d+(?:\.\d+)+ (?:-[\w.-]+)? (?:\+incompatible)? (?:/go\.mod)? \Z
         | [\^~>=<]+\d+\.[\dx*]                                  # a version, or a range

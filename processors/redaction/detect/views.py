@@ -23,6 +23,7 @@ _UNSEEN = r"\x1b\[[0-9;:?]*[A-Za-z]|\x1b\(B|\x00|\xe2\x80[\x8b-\x8d]|\xef\xbb\xb
 _ESCAPES = regex(f"({_BACKSLASH}|{_PERCENT}|{_ENTITY}|{_UNSEEN})")
 # Most views need only this, which `re` looks for several times as fast.
 _BACKSLASHES = regex(f"({_BACKSLASH})")
+_PLUSES = regex(r"(\+)")
 _CHUNK, _LONG_ESCAPE = 1 << 16, 256
 _LETTERS = {b"\\n": b"\n", b"\\r": b"\r", b"\\t": b"\t", b"\\e": b"\x1b", b"\\033": b"\x1b"}
 
@@ -52,7 +53,10 @@ class Encoding(NamedTuple):
 _BASE64 = Encoding(_SOME_TEXT)
 _ESCAPED = Encoding(_BACKSLASH)
 _MARKED_UP = Encoding(f"{_ENTITY}|{_UNSEEN}")
-ENCODINGS = (_BASE64, _ESCAPED, _MARKED_UP, Encoding(_PERCENT))
+# Only in a form's field does a plus stand for a space.
+_FORM = Encoding(r"=[\w%.*-]+\+[\w%.*-]+\+")
+_FORM_FIELD = regex(rf"{_FORM.pattern}[\w%.*+-]*")
+ENCODINGS = (_BASE64, _ESCAPED, _MARKED_UP, _FORM, Encoding(_PERCENT))
 # Colour and markup leave some lines as they are, such as the label above a value.
 _LINES_ABOVE = 4
 
@@ -106,6 +110,10 @@ def open_views(
                 read_to[index] = view.end
                 views.append((index, view))
             continue
+        if encoding is _FORM:
+            for field in _FORM_FIELD.finditer(text, start, end):
+                views.append((index, View(field[0].replace(b"+", b" "), *field.span(), _PLUSES)))
+            continue
         if encoding is _MARKED_UP:
             for _ in range(_LINES_ABOVE):
                 start = text.rfind(b"\n", 0, max(start - 1, 0)) + 1
@@ -156,6 +164,8 @@ def _decode(escape: bytes) -> bytes:
     if escape.startswith(b"%"):
         is_ascii = escape[1] <= ord("7")
         return binascii.a2b_hex(escape[-2:] if is_ascii else escape.replace(b"%", b""))
+    if escape == b"+":
+        return b" "
     if escape.startswith(b"&"):
         return html.unescape(f"&{escape[1:].replace(b'amp;', b'').decode() or 'amp;'}").encode()
     if escape.startswith(b"\\u"):

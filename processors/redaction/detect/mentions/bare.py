@@ -10,6 +10,7 @@ from seamgate.processors.redaction.detect.literals import (
 )
 from seamgate.processors.redaction.detect.mentions.mention import (
     MARGIN,
+    OWNERS,
     SEPARATORS,
     TELLING_LINK,
     Mention,
@@ -17,9 +18,7 @@ from seamgate.processors.redaction.detect.mentions.mention import (
 from seamgate.processors.redaction.detect.shapes import is_wordy
 from seamgate.processors.redaction.detect.values import is_joined_passphrase
 
-_OWNER = regex(
-    rf"(?i)(?:{MARGIN}|.*\b(?:my|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default) )\Z"
-)
+_OWNER = regex(rf"(?:{MARGIN}|.*{OWNERS})\Z")
 _UNCLOSED = regex(
     r"\w++(?:\(\w++(?![^\n]{0,160}\))|\[\w++(?![^\n\"]{0,160}\])|<\w++(?![^\n\"]{0,160}>)"
     r"|\{\w++(?![^\n\"]{0,160}\}))(?<=\d)(?![^\s\"\\\xe3\xef])"
@@ -31,7 +30,9 @@ _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 
 # What may follow a value.
 _ENDS_LINE = regex(r"[ \t]*(?:\r?$|[ \t]#|[\"'`]|\\[rn]|[\xe3\xef])")
-_ENDS_SENTENCE = regex(r"[.,]?(?:\r?$|[\"\xe3\xef]|\\[rn])|\. ")
+_STOP = r"[.,]?(?:\r?$|[\"\xe3\xef]|\\[rn])|\. "
+_ENDS_SENTENCE = regex(_STOP)
+_ENDS_CLAUSE = regex(rf"{_STOP}|, | (?:and|but|if|so) ")
 _ENDS_ROW = regex(r" +\|(?:\r?$|\\[rn])")
 _CLAUSE = regex(r", [a-z]+ [a-z]")
 
@@ -83,7 +84,7 @@ def _proof_when_assigned(
     if is_setting and (name.isupper() or not is_variable(word)):
         return Proof.NONE
     if word.isdigit():
-        is_constant = name.isupper() and b"=" in mention.link[0]
+        is_constant = name.isupper() and b"=" in mention.link[0] and len(word) < 6
         return None if is_constant or len(word) < 4 else Proof.NONE
     if word.endswith(b"!") and word[:-1].isalpha() and is_variable(word):
         return None  # A type that is never null.
@@ -135,12 +136,12 @@ def _is_default(mention: Mention, word: bytes) -> bool:
 
 
 def _is_told(mention: Mention, word: bytes, value: Value) -> bool:
-    """Whether a sentence ends by giving a plain word: "the wifi password is sunshine"."""
+    """Whether a clause ends by giving a plain word: "the wifi password is sunshine"."""
     return bool(
         mention.label.rule == "password"
         and len(word) >= 4
         and TELLING_LINK.search(mention.link[0])
-        and _ENDS_SENTENCE.match(mention.text, value.end)
+        and (_ENDS_CLAUSE if len(word) >= 8 else _ENDS_SENTENCE).match(mention.text, value.end)
         and (not mention.link[0].startswith((b":", b" =")) or _OWNER.match(mention.lead))
         and (_NUMBERED.match(word) or _is_plain_words(word))
     )

@@ -26,6 +26,7 @@ _USER = regex(
     r"(?:[:=] ?| |：)(?!and |with )`?([\w.@-]{3,}+)`?"
     r"(?:, ?| |，|（|\r?\n(?: *\d+[:\t]|\+)? *)(?:and |/ )?\Z"
 )
+OWNERS = r"(?i:\b(?:my|our|sudo|root|admin|wi-?fi|ssh|db|database|login|default) )"
 TELLING_LINK = regex(r" (?:is|was)\b|\A(?::| =) |是|为")
 
 # Values with delimiters of their own.

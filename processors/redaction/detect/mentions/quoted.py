@@ -3,14 +3,14 @@
 from seamgate.processors.redaction.detect.finding import regex
 from seamgate.processors.redaction.detect.labels import Proof
 from seamgate.processors.redaction.detect.literals import Value, is_description
-from seamgate.processors.redaction.detect.mentions.mention import TELLING_LINK, Mention
+from seamgate.processors.redaction.detect.mentions.mention import OWNERS, TELLING_LINK, Mention
 
 _TAG = regex(r"(?i)(?:<|<\w+:|(?:name|key)=[\"'])\Z")
 _SETTING_CALL = regex(r"\.(?:[sS]et\w*|put|option|append)\([\"']?\Z")
 _DEFAULTING_CALL = regex(r"(?:\.(?:get|getProperty|getOrDefault|fetch|String)|[eE]nv)\([\"']\Z")
 _ENDS_CALL = regex(r"[\"'] ?\)")
 _FIELD_NAME = regex(r"(?:[a-z]+_)*(?:password|token|secret)\d?\Z")
-_GIVEN_WITH = regex(r"\bwith (?:the )?\Z")
+_GIVING = regex(rf"(?:\bwith (?:the )?|{OWNERS})\Z")
 _BRANCH = regex(r"(?:\? ?|\bcase )[\"']\Z")
 _SETTING_METHOD = regex(r"(?:\A|\.)(?:[sS]et|[wW]ith)\w+\Z|\.password\Z|\APASSWORD\Z")
 # The label is one choice of several: "password" | "radio".
@@ -46,6 +46,8 @@ def proof_for_literal(mention: Mention, word: bytes, value: Value) -> Proof | No
             return None if _FIELD_NAME.match(word) else doubt
         case "call" if _SETTING_METHOD.search(name) or link == b"{":
             return Proof.NONE
+        case "call" if name.endswith(b"auth"):
+            return Proof.UNUSUAL
         case "call":
             return None if _FIELD_NAME.match(word) else doubt
         case "code" | "prose" if _AMONG_LITERALS.match(link):
@@ -53,7 +55,7 @@ def proof_for_literal(mention: Mention, word: bytes, value: Value) -> Proof | No
         case "list":
             return Proof.UNUSUAL
         case "space" | "prose" | "glued" if not mention.is_option():
-            is_told = bool(TELLING_LINK.search(link) or _GIVEN_WITH.search(mention.lead))
+            is_told = bool(TELLING_LINK.search(link) or _GIVING.search(mention.lead))
             is_given, joined = is_told or mention.follows_user(), word.replace(b" ", b"")
             if is_given and mention.label.rule == "password" and not is_description(joined):
                 return Proof.NONE

@@ -24,7 +24,7 @@ _POSSESSIVE = regex(r"(?i)(?:\b(?:my|our|your) |我的 ?)(?:(?!cache|public|gpg|
 _PHRASE = regex(
     r"(?:[A-Za-z0-9]++(?: [A-Za-z0-9]++!?){2,23}+|[a-z]{4,}+ [a-z]{3,}+"
     r"|(?:[\xe4-\xe9][\x80-\xbf]{2}){1,12}+[\w!@#]*\d{3}[\w!@#]*+)"
-    r"(?=[ \t]*(?:\r?$| #|[\"'\xe3\xef]))"
+    r"(?=[ \t]*(?:\r?$| #|[\"';\xe3\xef]))"
 )
 # In `PGPASSWORD=hunter2 psql shop`, the rest is a command.
 _BEFORE_COMMAND = regex(r"(?=\w{6})[A-Za-z]*\d")
@@ -60,7 +60,7 @@ def _value(mention: Mention) -> Value | None:
 def _passphrase(mention: Mention) -> Value | None:
     """In YAML, INI and properties files, a value runs to the end of its line.
 
-    In a quoted argument, it runs to the closing quote.
+    In a quoted argument or a connection string, it runs to the closing quote or the semicolon.
     """
     if mention.link.lastgroup != "assign" or mention.label.proof != Proof.NONE:
         return None
@@ -68,9 +68,9 @@ def _passphrase(mention: Mention) -> Value | None:
     if not phrase or _SMALL_WORD.search(phrase[0]):
         return None
     is_quoted = _OPENS_ARGUMENT.search(mention.lead) or _OPENS_ITEM.match(mention.lead)
-    is_argument = is_quoted and mention.link[0] == b"="
-    is_apostrophe = mention.text.startswith(b"'", phrase.end())
-    if not (is_argument or (mention.is_entry() and not is_apostrophe)):
+    is_argument = (is_quoted or mention.lead.endswith(b";")) and mention.link[0] == b"="
+    goes_on = mention.text.startswith((b"'", b";"), phrase.end())
+    if not (is_argument or (mention.is_entry() and not goes_on)):
         return None
     is_command = mention.link[0] == b"=" and _BEFORE_COMMAND.match(phrase[0])
     parts = phrase[0].split()

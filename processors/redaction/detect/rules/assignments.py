@@ -119,7 +119,7 @@ MATCHERS = (
             rf"(?:{CJK_STEMS})(?:{LOOSE_OPENING}|{NOT_A_WORD}|[^\n]{{0,60}}[A-Za-z]{{3}})",
             rf"{_WEAK}{any_link('assign', 'prose', 'space')}{_PROVEN}",
             rf"{_WEAK}{any_link(*QUOTED_LINKS)}{LOOSE_OPENING}{NOT_A_WORD}",
-            rf"{_STRONG}{any_link('prose')}\w{{4,}}(?:[.,\"\r\n\xe3\xef]|\\| +\|)",
+            rf"{_STRONG}{any_link('prose')}[\w-]{{4,}}(?:[.,\"\r\n\xe3\xef\\]| +[|abis])",
             r"_TOKEN=\S",
             rf"(?i)\W-[\w.-]*{_SPACED}",
             rf"(?i)\W(?:{SETTERS})\s+[\w.-]*{_SPACED}",

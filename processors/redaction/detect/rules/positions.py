@@ -115,6 +115,7 @@ MATCHERS = (
     by_pattern("password", _USER_FIRST, rf"{_USER_FIRST}(\w[^\s\"'`\\]{{4,200}}+)", _is_password),
     # MySQL's hold any symbol, at either end too.
     by_pattern("password", _TEMPORARY, rf"{_TEMPORARY}([^\s\"\\]{{12}}[^\s\"\\]*+)", _is_password),
+    by_pattern("password", r"', ?gen_salt\(", rf"crypt\({_LITERAL}, ?gen_salt\(", _is_password),
     by_pattern("password", _PIN, rf"{_PIN}(?![\w.])"),
     by_pattern(
         "secret",
