@@ -43,4 +43,6 @@ def _answers(text: bytes, start: int, end: int) -> Iterator[Finding]:
         yield Finding(*answer.span(group), label.rule)
 
 
-MATCHERS = (Matcher((rf"{_STEM}[\w.-]*{_CLOSING}[ \t\r]*\n",), _answers),)
+_ASKS = r"(?:(?:>|\]:|[bg]\)) (?:pp? |print )?|(?:echo|printenv|cat|output|-raw) |jsonpath=|\[\")"
+
+MATCHERS = (Matcher((rf"{_ASKS}\S*{_STEM}[\w.-]*{_CLOSING}[ \t\r]*\n",), _answers),)
