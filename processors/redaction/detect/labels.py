@@ -69,7 +69,7 @@ _ISSUER = _any(
 _NO_CREDENTIAL = _any(
     "page next prev previous continuation pagination cursor sync resume cancel cancellation "
     "idempotency pad eos bos unk sep cls mask stop start end special design public pub "
-    "publishable site primary foreign partition sort row cache object hash dedup from "
+    "publishable site primary foreign partition sort row cache object hash dedup "
     "index lookup socket host gpg existing pull tls issue project request"
 )
 
@@ -78,6 +78,7 @@ _LABELS = tuple(
     (regex(rf".*\b(?:{pattern})\b"), rule, proof)
     for pattern, rule, proof in (
         (r"^(?:err|error|code) (?:bad|invalid|wrong|weak|missing|expired) \w+$", "", 0),
+        (r"(?:env|config|value) from secret", "", 0),
         (r"(?:secret|admin|user) password key", "password", 1),
         (r"\w*pass ?(?:word|wd|wort|phrase|code)|\w*p(?:a?ss?wo?r?|w)d|psk", "password", 0),
         (r"pre ?shared key|key material|rediscli auth|masterauth", "password", 0),
@@ -111,7 +112,7 @@ _ABOUT = regex(
     r"size|count|limit|hash|digest|sha|md|checksum|fingerprint|uuid|guid|version|prefix|pattern|"
     r"regexp?|chars|alphabet|field|label|hint|prompt|error|message|policy|at|time|timeout|ttl|"
     r"expiry|expires|env|algorithm|alg|method|mode|format|provider|user|username|address|usage|"
-    r"stdin|iterations|rounds|cost|date|changed|last|within|age|days|attempts|history|rules?)\b"
+    r"stdin)\b"
 )
 # What may come first and make it a setting or a message about a credential.
 _QUESTION = regex(

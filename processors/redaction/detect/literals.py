@@ -50,7 +50,9 @@ _EXPRESSION = regex(
     rf"(?P<operator>[-&*!@:(\[{{]*)(?P<head>{_NAME}(?P<member>(?:[?!]?\.|->|::){_NAME})*+)"
     r"(?P<tail>[(\[<{]|[!?]\((?=[A-Za-z:!&])|\??\.[(\[]|[!?]?[,;)\]}]|[+*/|](?=[a-z_]{2})|=|[!?]?\Z)"
 )
-_NEVER_IN_CODE = regex(r"[#^~]|.@|\A[^$].*[^(\[,]\$(?![a-z]+[A-Z][a-z]+\Z)|\A\w+\(\d{2,}\).")
+_NEVER_IN_CODE = regex(
+    r"[#^~]|.@|\A[^$].*[^(\[,]\$(?![a-z]+[A-Z][a-z]+\Z)|\A\w+\(\d{2,}\).|\A[A-Z]\w*[!?]\("
+)
 _ROOT = regex(
     r"\$?(?:self|this|os|process|settings|config|env|var|local|secrets|args|data)(?:\.|->)[A-Za-z_#{$]"
     r"|\$?\.Values\."
@@ -75,7 +77,7 @@ _DESCRIPTION = regex(
     r"\w+(?:ed|ing|[^f]ly|ble|ive|ous|[ae]nt|[ao]ry|al|ic|ct|ure|less|own|[dksv]en|ate|que|lete)\Z"
     r"|\w*(?:valid|where|text|strong|wrong|simple|complex|random|enough|before|below|above|empty|"
     r"blank|short|long|weak|right|stale|there|false|match|again|reset|safe|thing|field)(?:er)?\Z"
-    r"|found\Z|\w*(?:case|ever|fore|side)\Z"
+    r"|(?:found|side|(?:lower|upper)case|n?varchar)\Z"
 )
 
 

@@ -24,7 +24,8 @@ _REFERENCE = regex(
         | (?: \{\w?\} [^\w{]* )++
         | <+ (?: [\w\x80-\xff .,:/|'*-]*>+ | [\w\x80-\xff .,:/'-]*(?<!\d) ) ) \Z
     | (?: \[[A-Za-z_ :-]*(?::[0-9a-f]{16})?\] | \([A-Za-z_ ]*\) | @[\w.]+@ | __\w+__ | !\w+!
-        | [:@][a-z][A-Za-z_]* | @[A-Z]+\d?(?:_[A-Z]+)+ | [$#]?\{[\w.]*(?<!\d\d) | \$\( ) \Z
+        | [:@][a-z][A-Za-z_]* | @[A-Z\d_]+_(?:PASSWORD|TOKEN|SECRET|KEY)
+        | [$#]?\{[\w.]*(?<!\d\d) | \$\( ) \Z
     | (?: env|file|vault|op|ssm|sm|secretref|ref\+\w+|keyring|classpath|arn ):\S | workspace:[*^~\d]
     | ENC[(\[] | @Microsoft\.KeyVault
     | (?: process\.env | os\.environ | import\.meta\.env ) \b

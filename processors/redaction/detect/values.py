@@ -25,6 +25,7 @@ NOT_A_WORD = (
     r"|[^\s(\[\\]*?[A-Za-z][A-Za-z-]{11})"
 )
 _NOT_A_WORD = regex(NOT_A_WORD)
+_QUANTITIES = frozenset(b"iterations rounds date changed updated set within age days".split())
 _ODDITY = regex(r"\d|[A-Za-z](?:[!@#$%^&*+~]|\?.)|[!@#$%^&*~][A-Za-z]")
 _OPAQUE = regex(r"[\w+/=.~:|$-]{12,}\Z")
 _ID = regex(
@@ -42,7 +43,7 @@ _TERM = regex(
            (?:[a-z]+ed)? \Z                                     # an algorithm or a type
         | (?: hashed|encrypted|missing|present|configured|(?:in)?valid|(?:en|dis)abled|latest
             | always|never|on_create|not[ _]found ) \Z          # a state
-        | [\w-]+-(?:encoded|encrypted|hashed|signed|based|derived|protected) \Z
+        | [a-z]+\d*(?:url)?-(?:encoded|encrypted|hashed|signed|based) \Z
         | (?:required|nullable|sometimes) \|                    # a validation rule
         | v?\d+(?:\.\d+)+ (?:-[\w.-]+)? (?:\+incompatible)? (?:/go\.mod)? \Z
         | [\^~>=<]+\d+\.[\dx*]                                  # a version, or a range
@@ -54,7 +55,6 @@ _TERM = regex(
         | \d{1,3}(?:\.\d+)? (?: [-+ ]?[a-z]{1,2}
             | [-+. ]?(?:bit|byte|char\w*|digit|day|hour|minute)s? ) \Z )
     | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d\d)\Z         # a constant's name
-    | (?:[A-Z][a-z]+){2,}\.[A-Z]{2}[A-Z0-9_]+\Z                 # or an enum's
     | E(?:CONN|TIMED|NOT|NOENT|ACCES|PERM|PIPE|ADDR|HOST)[A-Z]*\Z  # an error's code
     | [Xx](?:-[A-Za-z]+)+\Z                                     # a header's name
     | \\[xu][0-9a-fA-F]{2}                                      # judged once it is decoded
@@ -85,13 +85,14 @@ _SENTENCE = regex(
     r"[A-Z][a-z\x80-\xff]*(?:,? [a-z\x80-\xff']+)+[.:?]*\Z"
 )
 _FOREIGN_PROSE = regex(r"[\xe3-\xed][\x80-\xbf]{2}|\A[^\x00-\x7f]{4}")
-# Its first character makes it look like a variable or a path, but those are named for their use.
+# Its first character makes it look like a path or a parameter, but those are plainly named.
 _SIGN_FIRST = regex(
-    r"[$/\\@:{<](?=.*[a-z])(?=.*\d)(?!.*(?i:pass|pw|key|token|secret|auth|cred|hash|val|v\d))"
+    r"[/\\@:{<](?=.*[a-z])(?=.*\d\d|[A-Z].*\d)(?!.*(?i:pass|pw|key|token|secret|auth|cred|v\d))"
     r"[A-Za-z][\w-]{6,}\Z"
 )
-# A constant with one of these first holds the name of a field.
-_NAMING_WORDS = frozenset(b"param key field pref arg extra col column prop attr header".split())
+# A constant with one of these first may hold the name of a field.
+_NAMING_WORDS = frozenset(b"param key field pref arg extra col column prop attr".split())
+_FIELD = regex(r"(?:j|pref|key|user|login|form|extra|arg|admin|db)[_-]password\Z")
 _JOINED_WORDS = regex(r"[A-Za-z]{3,}(?:-[A-Za-z]{4,}){2,}\Z")
 
 
@@ -110,8 +111,10 @@ def is_secret(value: bytes, label: Label = PASSWORD, proof: Proof = Proof.NONE) 
     value = value[:SAMPLE]
     if not _has_proof(value, label, max(proof, label.proof)):
         return False
-    is_plain = is_jumbled(value) or (label.rule == "password" and _SIGN_FIRST.match(value))
-    return bool(is_plain) or not (
+    is_signed = label.rule == "password" and _SIGN_FIRST.match(value)
+    if is_signed and not b"".join(label.words).endswith(b"pwd"):  # PWD is also a directory.
+        return True
+    return is_jumbled(value) or not (
         is_placeholder(value)
         or _TERM.match(value)
         or _REGEX.search(value)
@@ -128,7 +131,8 @@ def _has_proof(value: bytes, label: Label, proof: Proof) -> bool:
     if len(value) < (6 if is_password else 8) or not _NOT_A_WORD.match(value) or b" " in value:
         return False
     if value.isdigit():
-        return is_password and proof == Proof.UNUSUAL
+        is_quantity = not _QUANTITIES.isdisjoint(label.words[-1:])
+        return is_password and proof == Proof.UNUSUAL and not is_quantity
     if proof == Proof.UNUSUAL and (oddities := len(_ODDITY.findall(value))):
         return is_password or oddities > 1 or is_hex(value) or not is_wordy(value)
     if is_password and proof == Proof.UNUSUAL and is_joined_passphrase(value):
@@ -148,7 +152,7 @@ def _is_location(value: bytes) -> bool:
 def _is_prose(value: bytes, label: Label) -> bool:
     if _FOREIGN_PROSE.search(value):
         is_saying = 4 <= len(_IDEOGRAPH.findall(value)) <= 12 and not _CJK_MESSAGE.search(value)
-        is_message = len(_CJK_MESSAGE.findall(value)) > 1
+        is_message = len(_CJK_MESSAGE.findall(value)) > 2
         return is_message or (len(_ODDITY.findall(value)) < 3 and not is_saying)
     if b" " not in value:
         return False
@@ -170,6 +174,6 @@ def _repeats_label(value: bytes, label: Label) -> bool:
     parts = words(value)
     if len(label.words) < 2 or _ODDITY.search(value):
         return False
-    if label.words[0] in _NAMING_WORDS or label.words[-2:] == (b"password", b"key"):
-        return b"password" in parts or label.words[-1] in parts
+    if (label.words[0] in _NAMING_WORDS or label.words[-1] == b"key") and _FIELD.match(value):
+        return True
     return b"".join(label.words[-2:]) in b"".join(parts) or parts == [label.words[-1]]

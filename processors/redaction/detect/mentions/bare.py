@@ -19,6 +19,7 @@ from seamgate.processors.redaction.detect.shapes import is_wordy
 from seamgate.processors.redaction.detect.values import is_joined_passphrase
 
 _OWNER = regex(rf"(?:{MARGIN}|.*{OWNERS})\Z")
+_OWNED = regex(rf"{OWNERS}\Z")
 _UNCLOSED = regex(
     r"\w++(?:\(\w++(?![^\n]{0,160}\))|\[\w++(?![^\n\"]{0,160}\])|<\w++(?![^\n\"]{0,160}>)"
     r"|\{\w++(?![^\n\"]{0,160}\}))(?<=\d)(?![^\s\"\\\xe3\xef])"
@@ -77,20 +78,23 @@ def _proof_when_assigned(
     mention: Mention, word: bytes, value: Value, *, is_setting: bool
 ) -> Proof | None:
     name = mention.name
-    if b" for " in mention.link[0] and mention.link[0].endswith(b"="):
+    if mention.link[0].endswith((b"id=", b" user=", b"name=")):
         return None  # The value is another name's: "wrong password for user id=7".
     if name == b"PWD" and not mention.lead.endswith(b";"):
         return Proof.UNUSUAL  # Outside a connection string, it is the working directory.
     if is_setting and (name.isupper() or not is_variable(word)):
         return Proof.NONE
     if word.isdigit():
-        is_constant = name.isupper() and b"=" in mention.link[0] and len(word) < 6
+        is_chosen = len(word) >= 6 and mention.label.proof == Proof.NONE
+        is_constant = name.isupper() and b"=" in mention.link[0] and not is_chosen
         return None if is_constant or len(word) < 4 else Proof.NONE
     if word.endswith(b"!") and word[:-1].isalpha() and is_variable(word):
         return None  # A type that is never null.
     if is_variable(word) or (name.lower() == b"secret" and b"-" in word):
         return Proof.UNUSUAL
-    is_listed = name.isupper() and b"_" in name and not is_description(word)
+    if mention.lead.endswith(b"**") and is_description(word):
+        return Proof.UNUSUAL
+    is_listed = name.isupper() and mention.lead.endswith(b"  ")  # After a log's own margin.
     is_entry = _ENDS_LINE.match(mention.text, value.end) and (is_listed or mention.is_entry())
     return Proof.NONE if is_entry or mention.follows_user() else Proof.UNUSUAL
 
@@ -99,13 +103,14 @@ def _proof_in_prose(mention: Mention, word: bytes, value: Value) -> Proof | None
     label, link = mention.label, mention.link[0]
     is_word = word.lstrip(b"*").rstrip(b"!?*").replace(b"-", b"").isalpha() and is_wordy(word)
     is_name = b"=" in word[:-2] or (b"_" in word and is_variable(word))
-    is_pipe = b"|" in link and not mention.lead.rstrip(b" *`").endswith(b"|")
+    in_row = mention.lead.rstrip(b" *`").endswith(b"|") and b"case " not in mention.lead
+    is_pipe = b"|" in link and not in_row
     is_last = _ENDS_LINE.match(mention.text, value.end) and label.rule == "password"
     if is_last and len(word) > 4 and not is_description(word) and mention.follows_user():
         return Proof.NONE
     if is_last and not label.words and is_joined_passphrase(word.replace(b"_", b"-")):
         return Proof.NONE
-    is_cell = b"|" in link and not is_pipe and _ENDS_ROW.match(mention.text, value.end)
+    is_cell = in_row and label.words == (b"password",) and _ENDS_ROW.match(mention.text, value.end)
     if is_cell and len(word) > 5 and word.islower() and not is_description(word):
         return Proof.NONE
     if (is_word and not is_joined_passphrase(word)) or is_name or is_pipe:
@@ -137,11 +142,12 @@ def _is_default(mention: Mention, word: bytes) -> bool:
 
 def _is_told(mention: Mention, word: bytes, value: Value) -> bool:
     """Whether a clause ends by giving a plain word: "the wifi password is sunshine"."""
+    is_owned = len(word) >= 8 and _OWNED.search(mention.lead)
     return bool(
         mention.label.rule == "password"
         and len(word) >= 4
         and TELLING_LINK.search(mention.link[0])
-        and (_ENDS_CLAUSE if len(word) >= 8 else _ENDS_SENTENCE).match(mention.text, value.end)
+        and (_ENDS_CLAUSE if is_owned else _ENDS_SENTENCE).match(mention.text, value.end)
         and (not mention.link[0].startswith((b":", b" =")) or _OWNER.match(mention.lead))
         and (_NUMBERED.match(word) or _is_plain_words(word))
     )
@@ -150,5 +156,5 @@ def _is_told(mention: Mention, word: bytes, value: Value) -> bool:
 def _is_plain_words(word: bytes) -> bool:
     """Like `sunshine` or `maple-tiger`, and unlike `expired` or `case-sensitive`."""
     *first, last = _JOINER.split(word)
-    is_named = any(len(part) < 4 or is_variable(part) for part in first)
+    is_named = any(not part.isalpha() or is_variable(part) for part in first)
     return len(last) >= 5 and not is_named and not is_description(last)

@@ -18,7 +18,7 @@ _INSPECTS = regex(
     r"(?:[\w.\[\]\"']|\.get\(|getenv\()*\Z|\A *\[\"\Z"
 )
 _PRINTS = regex(
-    r"(?:\A|[$#%>] )(?:sudo )?(?:echo \"?\$(?:\{|env:)?|printenv |cat (?!/etc/\Z)[\w./~-]*"
+    r"(?:[$%>]|\S#) (?:sudo )?(?:echo \"?\$(?:\{|env:)?|printenv |cat (?!/etc/\Z)[\w./~-]*"
     r"|terraform output (?:-raw )?|kubectl .*jsonpath=[\"']?\{)\Z"
 )
 _ANSWER = regex(

@@ -6,15 +6,12 @@ from seamgate.processors.redaction.detect.finding import Finding, Matcher, by_pa
 from seamgate.processors.redaction.detect.placeholders import is_generated
 from seamgate.processors.redaction.detect.values import SECRET, is_secret
 
-_HEADER = (
-    r"(?i:cookies?(?:[\"']?\]?(?: ?[:=] ?| )|[\"'] ?, ?(?:[\"']?value[\"']?: ?)?|, ?[\"'])"
-    r"\[?[\"'`]?|\s-b [\"']?)"
-)
+_HEADER = r"(?i:cookies?[\"']?\]?(?: ?[:=,] ?| |, ?[\"']?value[\"']?: ?)\[?[\"'`]?|\s-b [\"']?)"
 _NAME = r"[\w.%$\[\]-]"
-_COOKIES = regex(rf"{_HEADER}(?={_NAME}{{1,80}}=)")
+_COOKIES = regex(rf"{_HEADER}(?<!_cookie, )(?={_NAME}{{1,80}}=)")
 _COOKIE = regex(
     rf"({_NAME}{{1,80}})(?:=(?:\"(?=[\w+/=%.:|-]+\"))?"
-    r"((?:[^\x00-\x20;,\"'`\\&)\xe2-\xef]|\)(?=\w)|&(?![#\w]+;))*+))?(?:\"?; ?)?"
+    r"((?:[^\x00-\x20;,\"'`\\&)\xe2-\xef]|\)(?![\s\"'\\]|$)|&(?![#\w]+;))*+))?(?:\"?; ?)?"
 )
 _SESSION_COOKIE = regex(r"(?i)sess|sid|auth|token|jwt|[cx]srf|login|remember|secret|key|pass")
 _COOKIE_ATTRIBUTES = frozenset((b"path", b"domain", b"expires", b"max-age", b"samesite"))

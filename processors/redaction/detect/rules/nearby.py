@@ -28,7 +28,7 @@ _CHOSEN = regex(
 )
 _CHOSEN_LITERAL = regex(
     r"(?:[A-Za-z]{4,}+(?:[_.-][A-Za-z]{3,}+)*+[_.-]?\d+[a-z]?|[a-z]{2,3}\d{6,8}|\d{3,}+[a-z]{4,}+"
-    r"|[A-Z][a-z]{3,}+[!#&*@][A-Za-z]{3,}+[!#*]?)\Z"
+    r"|[A-Z][a-z]{3,}+[!#&*@][A-Za-z]{3,}+[!#*])\Z"
 )
 _LEET = regex(r"[A-Za-z]+[013-57][A-Za-z]*[013-57]")
 _UNLEET = bytes.maketrans(b"013457", b"oieast")
@@ -69,10 +69,9 @@ def _is_chosen(value: bytes, *, loosely: bool) -> bool:
 
 
 def _is_leet(value: bytes) -> bool:
-    spelled = value.rstrip(b"0123456789").translate(_UNLEET).lower()
-    return (
-        bool(_LEET.match(value)) and spelled.isalpha() and is_wordy(spelled) and not is_hex(value)
-    )
+    word = value.rstrip(b"0123456789")
+    spelled = word.translate(_UNLEET).lower()
+    return bool(_LEET.match(word)) and spelled.isalpha() and is_wordy(spelled) and not is_hex(value)
 
 
 def _is_unusual(value: bytes) -> bool:
@@ -82,7 +81,7 @@ def _is_unusual(value: bytes) -> bool:
 
 def _is_account_password(match: re.Match[bytes]) -> bool:
     value = match[1]
-    if _NAMES_BOTH.match(match[0]) and not is_description(value):
+    if _NAMES_BOTH.match(match[0]) and value.islower() and not is_description(value):
         return is_secret(value)
     is_long = len(value) >= 12 and value.isalnum() and not value.isalpha() and not is_hex(value)
     return (is_long and is_random(value)) or (b"/" not in value and _is_chosen(value, loosely=True))
@@ -138,6 +137,7 @@ MATCHERS = (
     by_pattern(
         "password",
         r" -[pP] [\"']?\w*[!#%^&*@]",
+        r"(?<!mkdir)(?<!npx)"
         r" -[pP] [\"']?((?=\S{0,63}[A-Z])\w{3,40}+[!#%^&*@][\w!#$%^&*@]{0,40}+)(?![^\s\"'\\])",
         lambda match: _is_chosen(match[1], loosely=False),
     ),

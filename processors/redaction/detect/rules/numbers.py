@@ -125,8 +125,7 @@ MATCHERS = (
     by_pattern(
         "iban",
         r"[A-Z]{2}\d\d[A-Z0-9 -]{11}",
-        rf"(?:(?<![A-Za-z0-9])(?<![0-9A-F]{{4}}-)|(?<=IBAN))(?=[A-Z]{{2}}\d\d)(?:{_IBAN})"
-        r"(?![A-Za-z0-9]|-[0-9A-F]{4}-)",
+        rf"(?:(?<![A-Za-z0-9])|(?<=IBAN))(?=[A-Z]{{2}}\d\d)(?:{_IBAN})(?![A-Za-z0-9])",
         _is_iban,
     ),
     by_pattern("iban", r"(?i)iban\W{1,4}[a-z]{2}\d\d", rf"(?i)iban\W{{1,4}}({_IBAN})\b", _is_iban),

@@ -36,12 +36,13 @@ _PIN = r"(?:_PIN|\bPIN|\bpin_?[cC]ode|\bpin)[\"']?(?: ?[:=] ?| is )[\"']?(\d{4,8
 _VAGUE = (
     r"(?:\bSK ?(?:[:=]|：) ?[\"']?|sonar\.login=|AWS A[KS]IA\w{16}:"
     r"|(?i:x-honeycomb-team)[\"']?[:=] ?[\"']?|OTLP_\w*HEADERS[\"']?[:=] ?[\"']?[\w-]+="
-    r"|(?i:cookie|bearer)[\"']? ?[:=] ?[\"']?|--oauth2-bearer [\"']?|\(\"Bearer\", \""
+    r"|(?i:erlang_?cookie|release_cookie|bearer)[\"']? ?[:=] ?[\"']?"
+    r"|--oauth2-bearer [\"']?|\(\"Bearer\", \""
     r"|cookies ?= ?\{[\"']\w+[\"']: ?[\"'])"
 )
 _USER_FIRST = (
-    r"(?:(?:_AUTH|(?i:basic_?auth|auth.user.info))\"?(?:=|: )[\"']?|stats auth )"
-    r"(?:neo4j/|[A-Za-z]\w{2,}:)"
+    r"(?:(?:(?i:basic_?auth|auth.user.info)\"?(?:=|: )[\"']?|stats auth )[A-Za-z]\w{2,}:"
+    r"|_AUTH\"?(?:=|: )[\"']?(?:neo4j/|admin:|root:|user:))"
 )
 _TEMPORARY = r"temporary password is generated for \S+: "
 _CRYPT = r"(?:\$(?:[156y7]|2[abxy]|apr1|gy|argon2i?d?)\$|\{S?SHA\})"
@@ -64,8 +65,9 @@ MATCHERS = (
     by_pattern(
         "password",
         r"(?i)user \S+ identified by |(?-i:IDENTIFIED BY )",
-        r"(?:(?i:user (?!is |was |be )\S{1,80}+ identified by)|IDENTIFIED BY(?! [A-Z]+\b)) "
-        r"(?!(?i:random password))([A-Za-z0-9][\w$#!@]++)(?! ['\"])",
+        r"(?:(?i:user (?!is |was |be )\S{1,80}+ identified by)"
+        r"|IDENTIFIED BY(?=[^\n]{0,200};)(?! [A-Z]+\b)) (?!(?i:random password))"
+        r"([A-Za-z0-9][\w$#!@]++)(?! ['\"])",
         _is_password,
     ),
     by_pattern("password", _ABOVE + "'", _ABOVE + _LITERAL, _is_password)._replace(whole=True),
@@ -120,7 +122,7 @@ MATCHERS = (
     by_pattern(
         "secret",
         _VAGUE,
-        rf"{_VAGUE}([\w+/-]{{16,}}+={{0,2}}+)(?![\w%])",
+        rf"{_VAGUE}([\w+/=-]{{16,}}+)",
         lambda match: is_secret(match[1], SECRET, Proof.RANDOM),
     ),
     # /etc/shadow and .htpasswd

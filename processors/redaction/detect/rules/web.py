@@ -98,7 +98,8 @@ MATCHERS = (
         rf"(?i:authorization)[^\n]{{1,12}}{SCHEMES}[ +]",
         rf"(?i:(authorization[\"'`]?\]?[ \t]{{0,3}}[:=, ]>?[ \t]{{0,3}}\[?[bf]?[\"'`]?)|(?=b))"
         rf"({SCHEMES})[ +]++(?:{_CONCATENATED})?"
-        r"(?![a-z_]{5,40}+=[\w\"\\&])((?:[\w~+/=|$!@#%*-]|[.:](?=[\w-])){6,}+)(?![({]|\[(?!\\+r))",
+        r"(?![a-z_]{5,40}+=(?:[\"\\&]|\d{1,8}+\b))"  # A parameter: realm="…", expires_in=60
+        r"((?:[\w~+/=|$!@#%*-]|[.:](?=[\w-])){6,}+)(?![({]|\[(?!\\+r))",
         _is_authorization,
     ),
     # An API key as the user's name, with no password.

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bench.corpus.cases import cases
+from bench.corpus.cases import WRAPPINGS, cases, templates
 from bench.corpus.score import findings, is_caught, redacted
 
 
@@ -17,6 +17,16 @@ def test_at_least_99_in_100_secrets_leave_no_piece(secrets):
     missed = [case.text for case, found in secrets if not is_caught(case, found)]
     assert len(secrets) > 9000
     assert len(missed) <= len(secrets) / 100, missed
+
+
+def test_every_template_is_caught_in_most_wrappings_but_those_that_read_as_other_things(secrets):
+    caught = (is_caught(case, found) for case, found in secrets)
+    missed = [
+        template
+        for _, template in templates("secrets")
+        if sum(next(caught) for _ in WRAPPINGS) <= len(WRAPPINGS) / 2
+    ]
+    assert missed == ["password ‹word›", "password: ‹=$unshine1›"]
 
 
 def test_no_look_alike_changes(detector):
