@@ -66,8 +66,11 @@ class Connection(web.RequestHandler):
             self.certificate = tls.getpeercert(binary_form=True)
         self._close_in(self._server.config.read_header_timeout)
         self.set_waiting(True)
+        if self._server.draining:
+            # It was accepted before the port closed, and the drain did not know of it.
+            self.abort()
         # Idle and slow clients give way, so that they cannot lock out one with a batch to send.
-        if len(self._server.waiting) > self._server.most:
+        elif len(self._server.waiting) > self._server.most:
             next(iter(self._server.waiting)).abort()
 
     def connection_lost(self, exc: BaseException | None) -> None:

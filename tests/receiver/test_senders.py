@@ -4,7 +4,9 @@ import secrets
 import shutil
 import socket
 import ssl
+from contextlib import closing
 from datetime import UTC, datetime
+from http.client import HTTPSConnection
 from pathlib import Path
 
 import pytest
@@ -153,3 +155,17 @@ def test_a_certificate_with_no_subject_is_named_by_its_alternative_name():
     certificate = x509.CertificateBuilder(nobody, nobody, key.public_key(), 1, now, now)
     der = certificate.add_extension(name, critical=True).sign(key, None).public_bytes(Encoding.DER)
     assert Senders(HttpConfig(), {}).identify("", der) == "spiffe://corp.test/ci"
+
+
+def test_a_connection_that_opens_during_a_stop_is_hung_up_on(listen, authority):
+    receiver = listen(tls=authority.issue("127.0.0.1"))
+    client = ssl.create_default_context(cafile=authority.file)
+    with closing(HTTPSConnection("127.0.0.1")) as late, receiver.connect() as plain:
+        # Connections are accepted in order, so after this the first is in its handshake.
+        assert receiver.send(ca=authority.file).status == 200
+        receiver.stop(0)
+        with pytest.raises(OSError):
+            late.sock = client.wrap_socket(plain, server_hostname="127.0.0.1")
+            late.request("POST", "/v1/logs", b"{}", {"Content-Type": "application/json"})
+            late.getresponse()
+    assert receiver.refused == []
