@@ -27,6 +27,7 @@ STATUSES = {
     "UNAUTHENTICATED": 401,
     "UNIMPLEMENTED": 404,
     "RESOURCE_EXHAUSTED": 413,
+    "CANCELLED": 499,  # The library's answer to a call that meets a stop. Senders retry it.
     "INTERNAL": 500,
     "UNAVAILABLE": 503,
 }

@@ -48,9 +48,12 @@ def test_stalled_calls_give_way_to_a_sender(listen, stall, monkeypatch):
     monkeypatch.setattr("seamgate.receiver.grpc.TURN_SECONDS", 0.05)
     receiver = listen("grpc")
     with channel_to(receiver) as channel:
+        # Calls that wait for the connection go out in any order.
+        channel.unary_unary(EXPORT)(b"", timeout=10)
         stalled = [channel.stream_unary(EXPORT).future(stall(), timeout=20) for _ in range(5)]
         assert channel.unary_unary(EXPORT)(b"", timeout=10) == b""
         assert stalled[0].code() is grpc.StatusCode.DEADLINE_EXCEEDED
+        assert stalled[0].details() == "the request did not arrive in time"
         for call in stalled:
             call.cancel()
 
