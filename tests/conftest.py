@@ -48,7 +48,7 @@ def start(tmp_path, collector):
 
     yield start
     for gateway in started:
-        gateway.stop()
+        gateway.kill() if isinstance(gateway, GatewayProcess) else gateway.halt()
 
 
 @pytest.fixture

@@ -106,7 +106,7 @@ def test_retry_follows_a_changed_endpoint_only_when_told(start, collector):
     collector.answer = lambda received: 503
     gateway = start(exporter={"endpoint": f"{collector.endpoint}/former"})
     gateway.send(message(0))
-    gateway.stop()
+    gateway.halt()
     collector.answer = lambda received: 200
     gateway = start()
 

@@ -36,7 +36,7 @@ class Subject:
         block = config["exporters"].pop("otlp_http")
         for name, upstream in self._upstreams.items():
             config["exporters"][name] = block | {"endpoint": upstream.endpoint}
-        config["service"]["workers"] = workers
+        config["service"] |= {"workers": workers, "shutdown_timeout": "300ms"}
         config["service"]["pipelines"] = {
             "logs": config["service"]["pipelines"]["logs"] | {"exporters": list(self._upstreams)}
         }

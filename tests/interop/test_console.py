@@ -75,7 +75,7 @@ def test_it_follows_the_gateway(visit, gateway, collector):
     page.click("#reload")
     expect(page.locator("#transcript")).to_contain_text("2 records may leave")
 
-    gateway.stop()
+    gateway.halt()
     expect(page.locator("#running")).to_have_text("Gateway not running")
 
 

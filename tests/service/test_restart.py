@@ -27,7 +27,7 @@ def leave(start, collector):
         collector.answer = lambda received: 503
         gateway = start(mode, **settings)
         gateway.send(*events)
-        gateway.stop()
+        gateway.halt()
         collector.answer = lambda received: 200
 
     return leave
@@ -69,7 +69,9 @@ def test_stopping_makes_one_more_attempt_and_does_not_sit_out_a_long_wait(start,
 def test_sigterm_and_kill_9_lose_nothing_and_release_nothing_more(start, collector):
     answering = threading.Event()
     collector.answer = lambda received: 200 if answering.is_set() else answering.wait(60) * 503
-    gateway = start("FEEDBACK_ONLY", process=True)
+    config = configuration(collector.endpoint, "FEEDBACK_ONLY")
+    config["service"]["shutdown_timeout"] = "300ms"
+    gateway = start(config=config, process=True)
     gateway.send(message(0), feedback(1), message(2))
     eventually(lambda: collector.attempts)
     assert gateway.stop() == 0

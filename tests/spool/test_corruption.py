@@ -81,7 +81,7 @@ def test_damage_that_delivery_finds_is_survived(start, collector, caplog, bulk):
     collector.answer = lambda received: 503
     gateway = start()
     gateway.send(*bulk("s-1", 10))
-    gateway.stop()
+    gateway.halt()
     overwrite(gateway, (gateway.directory / "spool.db").stat().st_size - 5 * PAGE, b"\xee" * PAGE)
     collector.answer = lambda received: 200
     gateway = start()

@@ -58,7 +58,7 @@ def test_a_queue_outlasts_any_outage_but_not_disabled(
     collector.answer = lambda received: 503
     gateway = start("FEEDBACK_ONLY")
     gateway.send(message(0), feedback(1))
-    gateway.stop()
+    gateway.halt()
     set_clock(days=30)
     assert a_round_passes(start(mode), monkeypatch).dropped == dropped
 

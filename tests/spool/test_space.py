@@ -82,7 +82,7 @@ def test_feedback_gets_into_a_spool_that_refuses_all_else(start, collector, bulk
     gateway = start(max_size_mib=2)
     taken = fill(gateway, lambda n: bulk("s-1", 10, first=10 * n))
     seq = 10 * taken + fill(gateway, lambda n: bulk("s-1", 1, first=10 * taken + n))
-    gateway.stop()
+    gateway.halt()
 
     gateway = start("FEEDBACK_ONLY", max_size_mib=2)
     gateway.send(*bulk("s-1", 1, first=seq), feedback(seq + 1))

@@ -22,7 +22,7 @@ SEAMGATE = [sys.executable, "-m", "seamgate.cli"]
 
 
 def configuration(endpoint, mode="FULL", *, gate=None, redaction=None, exporter=None, **storage):
-    """The native form for all three signals, with short waits."""
+    """The native form for all three signals, with short waits, and time enough for any drain."""
     pipeline = {
         "receivers": ["otlp"],
         "processors": ["seam_redaction", "mode_gate"],
@@ -45,7 +45,7 @@ def configuration(endpoint, mode="FULL", *, gate=None, redaction=None, exporter=
         "extensions": {"file_storage": storage},
         "service": {
             "extensions": ["file_storage"],
-            "shutdown_timeout": "300ms",
+            "shutdown_timeout": "20s",
             "pipelines": {name: dict(pipeline) for name in ("logs", "traces", "metrics")},
         },
     }
@@ -119,7 +119,7 @@ class Gateway(_Gateway):
     def __init__(self, home, config):
         super().__init__(home, config)
         plan, started = load([str(self.config)]), Future()
-        self._stopping = threading.Event()
+        self._stopping, self._drains = threading.Event(), True
         self._thread = threading.Thread(target=asyncio.run, args=[self._serve(plan, started)])
         self._thread.start()
         self.endpoints = started.result()
@@ -128,11 +128,17 @@ class Gateway(_Gateway):
         self._stopping.set()
         self._thread.join()
 
+    def halt(self):
+        """Stop without sitting out an outage. No request is left on its way to the upstream."""
+        self._drains = False
+        self.stop()
+
     async def _serve(self, plan, started):
         try:
             async with open_gateway(plan) as gateway:
                 started.set_result(gateway.endpoints)
                 await asyncio.to_thread(self._stopping.wait)
+                gateway.drains = self._drains
         except Exception as error:
             started.set_exception(error)
 

@@ -130,7 +130,9 @@ def test_the_agent_gets_the_receivers_token_and_authority(start, execute, collec
 
 
 def test_what_could_not_be_sent_is_said_and_goes_with_the_next_run(configure, execute, collector):
-    spooled, collector.answer = configure(), lambda _: 503
+    # The next attempt would come after the shutdown timeout, so the gateway does not wait for it.
+    waits = {"retry_on_failure": {"initial_interval": "9h", "max_interval": "9h"}}
+    spooled, collector.answer = configure(exporter=waits), lambda _: 503
     run = execute(spooled)
     run.send(message(0), message(1))
     closing = run.finish().splitlines()[-1]
