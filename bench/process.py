@@ -20,11 +20,18 @@ def tool(path: str) -> Path:
 
 
 def free_ports(count: int) -> list[int]:
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [bound.getsockname()[1] for bound in sockets]
-    for bound in sockets:
-        bound.close()
-    return ports
+    """Ports that a server can bind by number, and that nobody gets for port 0 in the meantime."""
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+        with socket.create_connection(address) as client:
+            # The side that closes first keeps its port for a minute, in TIME_WAIT.
+            server.accept()[0].close()
+            client.recv(1)
+    return address[1]
 
 
 class Process:

@@ -149,11 +149,14 @@ def test_plain_http_to_a_tls_port_is_not_the_datas_fault(send, upstream):
 
 
 def test_an_outage_passes_and_never_shows_the_urls_credentials(exporter, listening):
-    url = url_of(listening).replace("//", f"//me:{TOKEN}@") + f"?key={TOKEN}"
-    send = exporter(endpoint=url, timeout="50ms")
+    def url(upstream):
+        return url_of(upstream).replace("//", f"//me:{TOKEN}@") + f"?key={TOKEN}"
+
+    send = exporter(endpoint=url(listening), timeout="50ms")
     assert send() == Unreachable("the upstream did not answer in time")
-    listening.close()
-    outcome = exporter(endpoint=url)()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        outcome = exporter(endpoint=url(closed))()
     assert type(outcome) is Unreachable
     assert "refused" in outcome.reason
     assert TOKEN not in outcome.reason

@@ -177,17 +177,15 @@ def test_metrics_are_pushed_but_never_in_disabled(httpserver, mode):
 
 
 def test_a_running_gateway_reports_what_it_held_released_and_sent(start, collector):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     config = configuration(collector.endpoint, "FEEDBACK_ONLY")
-    config["service"]["telemetry"] = {"metrics": {"readers": [pull(port=port)]}}
+    config["service"]["telemetry"] = {"metrics": {"readers": [pull()]}}
     gateway = start(config=config)
     gateway.send(message(0, "PRIVATE: ask ada@lovelace.dev"), feedback(1), message(2))
     assert gateway.post(b"not OTLP")[0] == 400
     gateway.drain()
 
     def page():
-        with urlopen(f"http://127.0.0.1:{port}/metrics") as response:
+        with urlopen(f"http://{gateway.endpoints['metrics']}/metrics") as response:
             return response.read().decode()
 
     eventually(lambda: 'otelcol_exporter_sent_log_records{exporter="otlp_http"} 2.0' in page())
