@@ -12,7 +12,7 @@ from seamgate.settings.errors import SetupError
 from seamgate.spool import corruption
 from seamgate.spool.connection import PAGE, connect
 from seamgate.spool.directory import DATABASE, unusable
-from seamgate.spool.errors import SpoolError
+from seamgate.spool.errors import Closed, SpoolError
 
 Db = sqlite3.Connection
 
@@ -106,7 +106,7 @@ class Database:
     def _reopen(self) -> Db:
         """Each use tries, since whatever damaged the spool may also keep a new one from opening."""
         if self._closed:
-            raise SpoolError("it is closed")
+            raise Closed("it is closed")
         try:
             self._db = db = self._open()
             with db:

@@ -3,3 +3,7 @@
 
 class SpoolError(Exception):
     """The transaction was rolled back. A later one may succeed."""
+
+
+class Closed(SpoolError):
+    """Its gateway has stopped."""

@@ -1,5 +1,6 @@
 """What the console's page can ask, and the answers."""
 
+from contextlib import suppress
 from threading import Lock
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +15,7 @@ from seamgate.cli.transcript.entries import Entries, Entry
 from seamgate.cli.transcript.reader import Reader
 from seamgate.processors.redaction.marker import MARKER
 from seamgate.service.config.policy import Policy
+from seamgate.service.control.channel import Gone
 from seamgate.service.control.holdings import Place
 from seamgate.service.control.listing import StoredSession
 from seamgate.settings.errors import SetupError
@@ -53,6 +55,12 @@ class Answers:
         return msgspec.json.encode(_harmless(msgspec.to_builtins(found)))
 
     def overview(self, _: _Question) -> object:
+        # The page keeps asking, so a gateway may stop in mid-answer. The spool then answers itself.
+        with suppress(Gone):
+            return self._overview()
+        return self._overview()
+
+    def _overview(self) -> object:
         with self._access.desk() as desk:
             status, sessions = desk.status(), desk.sessions()
         about = {

@@ -6,12 +6,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import cast
 
-from seamgate.service.control.channel import Remote, connect
+from seamgate.service.control.channel import Gone, Remote, connect
 from seamgate.service.control.desk import Desk
 from seamgate.settings.errors import SetupError
 from seamgate.spool.config import SpoolConfig
 from seamgate.spool.directory import InUse
-from seamgate.spool.errors import SpoolError
+from seamgate.spool.errors import Closed, SpoolError
 from seamgate.spool.store import Spool
 
 _PATIENCE = 30.0
@@ -43,5 +43,7 @@ def visit(config: SpoolConfig) -> Iterator[Desk]:
 def _as_setup_error(directory: Path) -> Iterator[None]:
     try:
         yield
+    except Closed:
+        raise Gone from None
     except SpoolError as error:
         raise SetupError(f"{directory}: the spool failed: {error}.") from None
