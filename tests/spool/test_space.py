@@ -20,7 +20,9 @@ def fill(gateway, make):
 
 
 def on_disk(gateway):
-    return sum(path.stat().st_size for path in gateway.directory.glob("spool.db*"))
+    # The log comes first, so that a checkpoint in between hides no page.
+    paths = sorted(gateway.directory.glob("spool.db*"), reverse=True)
+    return sum(path.stat().st_size for path in paths)
 
 
 def test_whole_held_sessions_give_way_longest_idle_first(start, collector, bulk):
@@ -120,7 +122,11 @@ def test_the_ledger_and_idle_sessions_keep_to_their_share(start, sql):
         return sql(gateway, f"SELECT count(*) FROM {table}")[0][0]
 
     eventually(lambda: rows("ledger") < 200 and rows("sessions") < 500)
-    assert rows("identities") == rows("sessions")
+    # In one statement, since the trimming may still be going on.
+    [(identities, kept)] = sql(
+        gateway, "SELECT (SELECT count(*) FROM identities), (SELECT count(*) FROM sessions)"
+    )
+    assert identities == kept
     assert sql(gateway, "SELECT count(*) FROM sessions WHERE label = '1199'") == [(1,)]
     assert gateway.status().sent == 1200
 

@@ -106,7 +106,8 @@ class _Gateway:
 
     def files(self):
         """Every byte in the spool's directory, read by another process to keep SQLite's locks."""
-        paths = [str(path) for path in self.directory.glob("*") if path.is_file()]
+        # Twice over, since a checkpoint can move a page from a file not yet read to one that was.
+        paths = [str(path) for path in self.directory.glob("*") if path.is_file()] * 2
         return subprocess.run(["cat", *paths], capture_output=True, input=b"").stdout
 
     def run(self, verb, *arguments, **options):

@@ -154,23 +154,27 @@ def test_a_port_in_use_is_one_clear_line():
 
 
 @pytest.mark.parametrize("mode", ["FULL", "DISABLED"])
-def test_metrics_are_pushed_but_never_in_disabled(httpserver, mode):
-    httpserver.expect_request("/v1/metrics", headers={"api-key": "k"}).respond_with_data(b"")
-    otlp = {"endpoint": httpserver.url_for("/"), "headers": [{"name": "api-key", "value": "k"}]}
+def test_metrics_are_pushed_but_never_in_disabled(collector, mode):
+    otlp = {"endpoint": collector.endpoint, "headers": [{"name": "api-key", "value": "k"}]}
+
+    def pushes():
+        # The first may have been collected before anything was counted.
+        return [it for it in collector.accepted if b"receiver_accepted_log_records" in it.body]
 
     async def story():
         push = {"periodic": {"interval": 20, "exporter": {"otlp": otlp}}}
-        async with serving(readers(push), mode=mode), asyncio.timeout(10):
+        async with serving(readers(push), mode=mode), asyncio.timeout(20):
             await asyncio.sleep(0.1)
-            while mode == "FULL" and not httpserver.log:
+            while mode == "FULL" and not pushes():
                 await asyncio.sleep(0.02)
 
     asyncio.run(story())
     if mode == "DISABLED":
-        assert httpserver.log == []
+        assert collector.attempts == []
         return
-    httpserver.check_assertions()
-    request = ExportMetricsServiceRequest.FromString(gzip.decompress(httpserver.log[0][0].data))
+    first = pushes()[0]
+    assert (first.signal, first.headers["api-key"]) == (Signal.METRICS, "k")
+    request = ExportMetricsServiceRequest.FromString(gzip.decompress(first.as_sent))
     metrics = {it.name: it for it in request.resource_metrics[0].scope_metrics[0].metrics}
     assert metrics["otelcol_receiver_accepted_log_records"].sum.data_points[0].as_int == 20
     assert metrics["seamgate_held_records"].gauge.data_points[0].as_int == 7
