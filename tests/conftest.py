@@ -14,6 +14,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever modules earlier tests happen to have imported.
+pytest.MonkeyPatch().setattr(
+    "hypothesis.internal.conjecture.providers.is_local_module_file", lambda path: False
+)
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
 
