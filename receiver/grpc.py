@@ -55,7 +55,6 @@ class GrpcListener:
 
     async def start(self) -> int:
         """Open the port, and return its number."""
-        credentials = _credentials(self._config.tls) if self._config.tls else None
         # The library takes no socket and gives no cause when it fails, so the port is tried first.
         addresses = []
         for trial in bind(self._config.endpoint):
@@ -64,8 +63,8 @@ class GrpcListener:
                 addresses.append(join_address(host, port))
         try:
             for address in addresses:
-                if credentials:
-                    self._server.add_secure_port(address, credentials)
+                if self._config.tls:
+                    self._server.add_secure_port(address, _credentials(self._config.tls))
                 else:
                     self._server.add_insecure_port(address)
         except RuntimeError:
@@ -174,6 +173,8 @@ def _options(config: GrpcConfig) -> dict[str, int]:
 
 
 def _credentials(tls: ServerTLS) -> Any:
+    """For one address, since each must be told of a change for itself."""
+
     def build(pems: Pems) -> Any:
         # `ssl` names what is wrong with the files, where gRPC would only fail to bind.
         build_server_context(tls, pems)
@@ -182,6 +183,15 @@ def _credentials(tls: ServerTLS) -> Any:
         )
 
     files = Reloading(tls, build)
+    given = files.current()
+
+    def renewed() -> Any:
+        # Any answer but None makes the library free the context that another thread's handshake
+        # may be about to use, which can crash the process.
+        nonlocal given
+        former, given = given, files.current()
+        return None if given is former else given
+
     return grpc.dynamic_ssl_server_credentials(
-        files.current(), files.current, require_client_authentication=bool(tls.client_ca_file)
+        given, renewed, require_client_authentication=bool(tls.client_ca_file)
     )

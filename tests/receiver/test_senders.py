@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from seamgate.receiver.config import HttpConfig
+from seamgate.receiver.grpc import grpc
 from seamgate.receiver.senders import Senders
 from seamgate.settings.errors import SetupError
 from tests.support.certificates import Authority
@@ -87,6 +88,35 @@ def test_tls_takes_a_renewed_certificate_without_a_restart(listen, transport, au
     assert receiver.send(ca=authority.file).status == 200
     shutil.copy(renewed["key_file"], files["key_file"])
     assert receiver.send(ca=successor.file).status == 200
+
+
+@pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="this machine has no IPv6")
+def test_a_renewal_reaches_both_ip_versions(listen, transport, authority, tmp_path):
+    files, successor = authority.issue("127.0.0.1", "::1"), Authority(tmp_path / "successor")
+    receiver = listen(transport, tls=files)
+    for key, path in successor.issue("127.0.0.1", "::1").items():
+        shutil.copy(path, files[key])
+    for host in ("127.0.0.1", "[::1]") * 2:
+        assert receiver.send(host=host, ca=successor.file).status == 200
+
+
+def test_grpc_is_given_its_certificate_again_only_when_that_has_changed(
+    listen, authority, monkeypatch
+):
+    """Each time is a chance of a crash, if another handshake is beginning."""
+    dynamic, given = grpc.dynamic_ssl_server_credentials, []
+
+    def watched(first, fetch, **options):
+        return dynamic(first, lambda: given.append(fetch()) or given[-1], **options)
+
+    monkeypatch.setattr(grpc, "dynamic_ssl_server_credentials", watched)
+    files = authority.issue("127.0.0.1")
+    receiver = listen("grpc", tls=files)
+    assert receiver.send(ca=authority.file).status == 200
+    for key, path in authority.issue("127.0.0.1").items():
+        shutil.copy(path, files[key])
+    assert [receiver.send(ca=authority.file).status for _ in range(2)] == [200, 200]
+    assert [bool(each) for each in given] == [False, True, False]
 
 
 def test_mutual_tls_names_the_sender_by_its_subject(listen, transport, authority, tmp_path):
