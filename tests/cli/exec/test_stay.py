@@ -2,11 +2,11 @@
 
 import os
 import signal
-import socket
 import threading
 
 import psutil
 
+from bench.process import free_ports
 from seamgate.cli.exec.stay import Stay
 from seamgate.service.config.load import load
 from seamgate.service.control.channel import Remote
@@ -16,8 +16,7 @@ from tests.support.records import message
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    return f"127.0.0.1:{free_ports(1)[0]}"
 
 
 def test_runs_that_start_at_once_share_a_gateway_until_the_last_goes(configure, execute, collector):
@@ -64,8 +63,6 @@ def test_an_agent_that_outlives_a_killed_exec_keeps_the_gateway(configure, execu
 
 def test_a_run_that_finds_the_gateway_leaving_starts_the_next(configure, execute, collector):
     spooled, may_answer = configure(), threading.Event()
-    config = spooled.config.read_text().replace('"300ms"', '"60s"')
-    spooled.config.write_text(config)
     collector.answer = lambda _: may_answer.wait(60) and 200
     leaver = execute(spooled)
     leaver.send(message(0))
