@@ -32,7 +32,8 @@ def _any(alternatives: str) -> str:
 
 
 _CJK_PASSWORD = "密码|密碼|口令|パスワード|비밀번호|패스워드"
-CJK_STEMS = f"{_CJK_PASSWORD}|密钥|秘钥|密鑰|金鑰|私钥|令牌|凭证|凭据|授权码"
+# 接口令牌 is "API token", though it holds the word for a password.
+CJK_STEMS = f"{_CJK_PASSWORD}|接口令牌|密钥|秘钥|密鑰|金鑰|私钥|令牌|凭证|凭据|授权码"
 _EUROPEAN_PASSWORD = "пароль|Пароль|contraseña|senha|kennwort|mot de passe"
 _SURE_KEYS = ("api", "access", "secret", "signing", "encryption", "master")
 _SURE_TOKENS = ("api", "access", "auth", "refresh", "bearer")

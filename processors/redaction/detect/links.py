@@ -36,10 +36,10 @@ LINKS = {
         rf"|[\"']?(?: [\w:]+=\"[^\"\n\\]*\")*)>"
         rf"{_SPACE}(?:<value>)?(?:<!\[CDATA\[)?"
     ),
-    # password: str = "…", password == "…"
+    # password: str = "…", password == "…", $ENV{PASSWORD} = "…"
     "code": (
         rf"{_CLOSE}\)?[ \t]*(?:[=!]==?|\|\||\?\?|or |\.equals\()[ \t]*"
-        rf"|(?:{_TYPE}|{_ACCESSORS})= *"
+        rf"|(?:{_TYPE}|{_ACCESSORS}|[\"']?\}} )= *"
     ),
     # password: |
     "block": rf"{_CLOSE}: *[|>][+-]?{BREAK}",
@@ -56,7 +56,7 @@ LINKS = {
     # the password is …
     "prose": (
         rf"{_CLOSE}{_ASIDE}(?:(?:'s| is| was| to| as| be| (?:should|will|must) be"
-        r"| (?:has been |is |was )?(?:set|changed|reset) to)(?: now| still| just)?:? +"
+        r"| (?:has been |is |was )?(?:set|changed|reset) to)(?: now| still| just)?(?: ?:)? +"
         r"| *(?:\||│|<-|->|→|-|—) +"
         r"| ?(?:就|都|已|应该|默认|现在)?"
         r"(?:(?:修改|改|设置|设|重置|换|更新)(?:为|成|為)(?:了)?|是|为|為|は)(?::|：)? *)"

@@ -53,7 +53,7 @@ _TERM = regex(
         | (?:node|np[mx]|pnpm|yarn|tsx|python3?|bash|openssl)[ ].*[./-]\w  # a script
         | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d | \d{1,3}(?:_000)+\Z | \d+/[smhd]\b
         | \d{1,3}(?:\.\d+)? (?: [-+ ]?[a-z]{1,2}
-            | [-+. ]?(?:bit|byte|char\w*|digit|day|hour|minute)s? ) \Z )
+            | [-+. ]?(?:bit|byte|char|character|digit|day|hour|minute)s? ) \Z )
     | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d\d)\Z         # a constant's name
     | E(?:CONN|TIMED|NOT|NOENT|ACCES|PERM|PIPE|ADDR|HOST)[A-Z]*\Z  # an error's code
     | [Xx](?:-[A-Za-z]+)+\Z                                     # a header's name

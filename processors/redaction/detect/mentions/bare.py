@@ -26,7 +26,7 @@ _UNCLOSED = regex(
 )
 _CODE_SIGN = regex(r"[.(\[]")
 _RECORD = regex(r"[A-Z]\w+[{\[][^()]*\Z")
-_JOINER = regex("[_-]")
+_JOINER = regex("[_.-]")
 _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 
 # What may follow a value.
@@ -111,7 +111,8 @@ def _proof_in_prose(mention: Mention, word: bytes, value: Value) -> Proof | None
     if is_last and not label.words and is_joined_passphrase(word.replace(b"_", b"-")):
         return Proof.NONE
     is_cell = in_row and label.words == (b"password",) and _ENDS_ROW.match(mention.text, value.end)
-    if is_cell and len(word) > 5 and word.islower() and not is_description(word):
+    is_aligned = link.isspace() and len(link) > 1 and is_last and mention.is_entry()
+    if (is_cell or is_aligned) and len(word) > 5 and word.islower() and not is_description(word):
         return Proof.NONE
     if (is_word and not is_joined_passphrase(word)) or is_name or is_pipe:
         return None

@@ -114,7 +114,9 @@ def _is_random(match: re.Match[bytes]) -> bool:
 
 _AWS_ID = regex("A[KS]IA[A-Z0-9]{16}")
 _BASE64_AS_X = bytes.maketrans(f"{ascii_letters}0123456789+/".encode(), b"x" * 64)
-_AWS_SECRET = regex(r"(?<![A-Za-z0-9+/\\%])[A-Za-z0-9+/]{40}(?![A-Za-z0-9+/=])")
+_AWS_SECRET = regex(
+    r"(?:(?<![A-Za-z0-9+/\\%])|(?<=IA[A-Z0-9]{16}/))[A-Za-z0-9+/]{40}(?![A-Za-z0-9+/=])"
+)
 
 
 def _aws_secrets(text: bytes, start: int, end: int) -> Iterator[Finding]:
