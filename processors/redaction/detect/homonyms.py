@@ -8,7 +8,7 @@ from seamgate.processors.redaction.detect.finding import regex
 _SOURCE = "py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|cc?|[ch]pp|php|sh|vue|html|css|md|rst"
 _EXPRESSION = r'="[a-z$][A-Za-z$_]*[\".(]'
 _GROUP = r"(?:io|com|org|net|dev)\.[\w.-]+"
-_STORED = r"(?:[a-z]+-)+(?:api-key|(?:db|admin)-password|credentials|tls|certs?|config)"
+_STORED = r"(?:[a-z]+-)+(?:api-key|(?:db|admin)-(?:password|credentials)|tls|certs?)"
 _SAID_OF_A_FLAG = (
     "requires|required|needs|expects|takes|accepts|sets|specifies|overrides|must|should|cannot|"
     "will|was|has|does|flag|argument|instead|when|with|from"
@@ -34,6 +34,7 @@ _HOMONYMS = {
     "an upstream in nginx": ("", "(?:proxy|grpc|fastcgi|uwsgi|scgi)_pass", r"[ \t]+[^\s:=]"),
     "a stand-in, and the next argument": ("", "YOUR_.*", r"[\"'] "),
     "a variable, and the next argument": (r"\$", ".*", r"[\"'] "),
+    "a variable in a test": (r"\$\{", ".*", r"\} = "),
     "a member of an enum": ("", r"(?:[A-Z][a-z]+){2,}", r" = \d{1,5},"),
     "a variable passed on by name": (" (?:-e|--env|--build-arg) ", r"[A-Z\d_]+", " "),
     "a sentence about a flag": ("", "-.*", f" (?:{_SAID_OF_A_FLAG}) "),

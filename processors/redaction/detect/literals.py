@@ -61,8 +61,7 @@ _NUMBER_INSIDE = regex(r"\d[A-Z][a-z]{2}")
 _CLASS = regex(r"[a-z_]+\.[A-Z]{2,}\Z")
 # Two words with a sign between them, and a capital or a number, are no code.
 _CHOSEN = regex(r"[A-Z][a-z]+[+*/|]|[a-z]+[+*/|)\]};,][A-Za-z]+\d\d")
-_DOTTED_WORDS = regex(r"[a-z]{4,}(?:\.[a-z]{4,}){2,}\Z")
-_STANDARD = regex(r"(?i)(?:base(?:32|58|64)|sha(?:1|256|512)|md5|utf_?8|oauth2|uuid4)(?!\d)")
+_STANDARD = regex(r"(?i)(?<=\w)(?:base(?:32|64)|sha(?:1|256|512)|md5|utf_?8|oauth2|uuid4)(?!\d)")
 _DIGIT = regex(r"\d")
 _VARIABLE_WORDS = CREDENTIAL_WORDS - {b"cookie"} | frozenset(
     b"value val var arg args param params input data result config cfg env options opts text str "
@@ -121,7 +120,7 @@ def is_variable(word: bytes) -> bool:
     telling = _VARIABLE_WORDS.intersection(named) - _EVERYDAY_WORDS.difference(
         named[:1], named[-1:]
     )
-    return len(word) < 4 or bool(telling)
+    return len(word) < 4 or bool(telling) or (word.isupper() and b"key" in named)
 
 
 def is_description(word: bytes) -> bool:
@@ -143,8 +142,7 @@ def is_code(word: bytes, *, is_setting: bool, in_call: bool) -> bool:
         is_name = has_member and is_lower if is_setting else has_member or is_lower
         return is_short or is_name or (is_wordy(head) and not (is_setting and tail == b"{"))
     if expression["member"]:
-        is_phrase = _DOTTED_WORDS.match(head) and not is_variable(head)
-        is_plain = not (is_setting or is_phrase or _DIGIT.search(_STANDARD.sub(b"", head)))
+        is_plain = not is_setting and not _DIGIT.search(_STANDARD.sub(b"", head))
         is_name = head.islower() or is_wordy(head) or _CLASS.match(head) is not None
         return (is_plain or in_call or is_variable(head)) and is_name
     if tail or expression["operator"]:

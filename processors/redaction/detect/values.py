@@ -25,7 +25,7 @@ NOT_A_WORD = (
     r"|[^\s(\[\\]*?[A-Za-z][A-Za-z-]{11})"
 )
 _NOT_A_WORD = regex(NOT_A_WORD)
-_QUANTITIES = frozenset(b"iterations rounds date changed updated set within age days".split())
+_QUANTITIES = frozenset(b"iterations rounds date changed updated within age days".split())
 _ODDITY = regex(r"\d|[A-Za-z](?:[!@#$%^&*+~]|\?.)|[!@#$%^&*~][A-Za-z]")
 _OPAQUE = regex(r"[\w+/=.~:|$-]{12,}\Z")
 _ID = regex(
@@ -38,12 +38,12 @@ _ID = regex(
 _TERM = regex(
     r"""(?x)
       (?i: [*&]? (?: (?:sha|md|aes|rsa|utf|base|argon|pbkdf|oauth|[hre]s|u?int|float|ipv|x|v|pkcs
-                        |tls|ed|bytes|[bs]crypt|scram|hmac|cbc|gcm|id|latin)
+                        |tls|ed|bytes|scram|hmac|cbc|gcm|id|latin)
              [-_\#]?(?:25519|\d{0,4}+)[-_]? )++
            (?:[a-z]+ed)? \Z                                     # an algorithm or a type
         | (?: hashed|encrypted|missing|present|configured|(?:in)?valid|(?:en|dis)abled|latest
             | always|never|on_create|not[ _]found ) \Z          # a state
-        | [a-z]+\d*(?:url)?-(?:encoded|encrypted|hashed|signed|based) \Z
+        | (?: [bs]crypt | oauth2\.0 | [a-z]+\d*(?:url)?-(?:encoded|encrypted|hashed|signed) ) \Z
         | (?:required|nullable|sometimes) \|                    # a validation rule
         | v?\d+(?:\.\d+)+ (?:-[\w.-]+)? (?:\+incompatible)? (?:/go\.mod)? \Z
         | [\^~>=<]+\d+\.[\dx*]                                  # a version, or a range
@@ -51,7 +51,7 @@ _TERM = regex(
         | [\#.](?:[a-z]+[_-])*(?:password|token|secret)(?:[_-][a-z]+)*\Z
         | [a-z]*\[[\w-]+=.*\]\Z                                 # a selector
         | (?:node|np[mx]|pnpm|yarn|tsx|python3?|bash|openssl)[ ].*[./-]\w  # a script
-        | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d | \d{1,3}(?:_000)+\Z | \d+/[smhd]\b
+        | -?0x\w{1,10}\Z | \d{4}-\d\d-\d\d | \d{1,3}(?:_000)+\Z | \d+/[smhd](?:/[\w/,]+)?\Z
         | \d{1,3}(?:\.\d+)? (?: [-+ ]?[a-z]{1,2}
             | [-+. ]?(?:bit|byte|char|character|digit|day|hour|minute)s? ) \Z )
     | _*[A-Z][A-Z0-9]*_[A-Z]+(?:_[A-Z0-9]+)*(?<!\d\d)\Z         # a constant's name
@@ -73,7 +73,7 @@ _MESSAGE_WORDS = frozenset(
     b"passwords passphrase token key user string optional use used see set characters".split()
 )
 _GRAMMAR_WORDS = frozenset(b"is are was be been not no if will can when to for from with".split())
-_SERVICES = frozenset(b"db pgpassword mysql postgres redis smtp ldap wifi root keystore".split())
+SERVICES = frozenset(b"db pgpassword mysql postgres redis smtp ldap wifi root keystore".split())
 _CJK_MESSAGE = regex(
     "(?<!我的)(?:密码|密碼)|口令|钥|鑰|令牌|凭|请|請|输入|輸入|你的|您|必|不能|错误|至少|长度|为空|"
     "填|设置|确认|登录|用户|配置|可选|默认|隐藏|脱敏|。|，"
@@ -159,7 +159,7 @@ def _is_prose(value: bytes, label: Label) -> bool:
     spaced = [word.strip(b".,:;!?()'\"") for word in value.lower().split()]
     telling = sum(word in _MESSAGE_WORDS for word in spaced)
     # No form shows a message under a name such as DB_PASSWORD, or in a command's arguments.
-    if not telling and (label is PASSWORD or not _SERVICES.isdisjoint(label.words)):
+    if not telling and (label is PASSWORD or not SERVICES.isdisjoint(label.words)):
         return False
     if _SENTENCE.match(value):
         return True

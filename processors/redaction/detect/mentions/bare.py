@@ -16,7 +16,7 @@ from seamgate.processors.redaction.detect.mentions.mention import (
     Mention,
 )
 from seamgate.processors.redaction.detect.shapes import is_wordy
-from seamgate.processors.redaction.detect.values import is_joined_passphrase
+from seamgate.processors.redaction.detect.values import SERVICES, is_joined_passphrase
 
 _OWNER = regex(rf"(?:{MARGIN}|.*{OWNERS})\Z")
 _OWNED = regex(rf"{OWNERS}\Z")
@@ -26,6 +26,8 @@ _UNCLOSED = regex(
 )
 _CODE_SIGN = regex(r"[.(\[]")
 _RECORD = regex(r"[A-Z]\w+[{\[][^()]*\Z")
+_DOTTED_WORDS = regex(r"[a-z]{4,}(?:\.[a-z]{4,}){2,}\Z")
+_IDEOGRAPHIC = regex(r"[\xe3-\xed]")
 _JOINER = regex("[_.-]")
 _NUMBERED = regex(r"[a-z0-9_]*\d\d[a-z_]*\Z")
 
@@ -49,12 +51,8 @@ def proof_for_word(mention: Mention, word: bytes, value: Value) -> Proof | None:
         return None
     # An argument of a command is no expression either.
     is_argument = mention.link.lastgroup == "space" and mention.is_option()
-    is_literal = is_argument and not word.startswith(b"-")
-    # Code closes its brackets, and a Chinese label leads to code only with a call or a member.
-    is_text = _UNCLOSED.match(mention.text, value.start) or not (
-        mention.name.isascii() or _CODE_SIGN.search(word)
-    )
-    if not is_text and is_code(word, is_setting=is_setting or is_literal, in_call=in_call):
+    is_literal = is_setting or (is_argument and not word.startswith(b"-"))
+    if is_code(word, is_setting=is_literal, in_call=in_call) and not _is_text(mention, word, value):
         return None
     match mention.link.lastgroup:
         case "block":
@@ -78,21 +76,21 @@ def _proof_when_assigned(
     mention: Mention, word: bytes, value: Value, *, is_setting: bool
 ) -> Proof | None:
     name = mention.name
-    if mention.link[0].endswith((b"id=", b" user=", b"name=")):
+    if mention.link[0].endswith((b" id=", b"_id=")) and word.isdigit():
         return None  # The value is another name's: "wrong password for user id=7".
     if name == b"PWD" and not mention.lead.endswith(b";"):
         return Proof.UNUSUAL  # Outside a connection string, it is the working directory.
     if is_setting and (name.isupper() or not is_variable(word)):
         return Proof.NONE
     if word.isdigit():
-        is_chosen = len(word) >= 6 and mention.label.proof == Proof.NONE
+        is_chosen = len(word) >= 6 and not SERVICES.isdisjoint(mention.label.words)
         is_constant = name.isupper() and b"=" in mention.link[0] and not is_chosen
         return None if is_constant or len(word) < 4 else Proof.NONE
     if word.endswith(b"!") and word[:-1].isalpha() and is_variable(word):
         return None  # A type that is never null.
     if is_variable(word) or (name.lower() == b"secret" and b"-" in word):
         return Proof.UNUSUAL
-    if mention.lead.endswith(b"**") and is_description(word):
+    if mention.lead.endswith(b"**") and name.isascii() and word.isalpha() and is_description(word):
         return Proof.UNUSUAL
     is_listed = name.isupper() and mention.lead.endswith(b"  ")  # After a log's own margin.
     is_entry = _ENDS_LINE.match(mention.text, value.end) and (is_listed or mention.is_entry())
@@ -106,13 +104,10 @@ def _proof_in_prose(mention: Mention, word: bytes, value: Value) -> Proof | None
     in_row = mention.lead.rstrip(b" *`").endswith(b"|") and b"case " not in mention.lead
     is_pipe = b"|" in link and not in_row
     is_last = _ENDS_LINE.match(mention.text, value.end) and label.rule == "password"
-    if is_last and len(word) > 4 and not is_description(word) and mention.follows_user():
-        return Proof.NONE
-    if is_last and not label.words and is_joined_passphrase(word.replace(b"_", b"-")):
+    if is_last and _is_given_last(mention, word):
         return Proof.NONE
     is_cell = in_row and label.words == (b"password",) and _ENDS_ROW.match(mention.text, value.end)
-    is_aligned = link.isspace() and len(link) > 1 and is_last and mention.is_entry()
-    if (is_cell or is_aligned) and len(word) > 5 and word.islower() and not is_description(word):
+    if is_cell and len(word) > 5 and word.islower() and not is_description(word):
         return Proof.NONE
     if (is_word and not is_joined_passphrase(word)) or is_name or is_pipe:
         return None
@@ -123,6 +118,30 @@ def _proof_in_prose(mention: Mention, word: bytes, value: Value) -> Proof | None
     if (is_linked and label.proof == Proof.NONE) or mention.follows_user():
         return Proof.UNUSUAL
     return Proof.RANDOM
+
+
+def _is_text(mention: Mention, word: bytes, value: Value) -> bool:
+    """Whether a word that reads as an expression cannot be one here."""
+    if _UNCLOSED.match(mention.text, value.start):
+        return True
+    if not mention.name.isascii() and not _CODE_SIGN.search(word):
+        return True  # A Chinese label leads to code only with a call or a member.
+    is_variable_entry = mention.name.isupper() and mention.link[0] == b": "
+    is_stated = mention.link.lastgroup == "prose" or (
+        is_variable_entry and _ENDS_LINE.match(mention.text, value.end)
+    )
+    return bool(is_stated and _DOTTED_WORDS.match(word)) and not is_variable(word)
+
+
+def _is_given_last(mention: Mention, word: bytes) -> bool:
+    """Whether a plain word that ends its line is the password, with only space before it."""
+    name, link = mention.name, mention.link[0]
+    if _IDEOGRAPHIC.match(name) and is_joined_passphrase(word.replace(b"_", b"-")):
+        return True
+    if len(word) < 5 or is_description(word):
+        return False
+    is_column = link.isspace() and len(link) > 1 and b"_" in name and (name + word).islower()
+    return mention.follows_user() or (is_column and len(word) > 8 and mention.is_entry())
 
 
 def _is_outside_code(mention: Mention, value: Value) -> bool:

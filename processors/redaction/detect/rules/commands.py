@@ -31,7 +31,7 @@ def _after(verbs: str, skipped: int) -> str:
 # Tools, and what comes just before the password in their arguments.
 _TOOLS = {
     "mysqladmin|mariadb-admin": f"{_GLUED_FLAG}|{_after('password', 0)}",
-    r"mysql\w*|mariadb[\w-]*|7z[az]?": rf"{_GLUED_FLAG}|\A root password (?=\S+\s*\Z)",
+    r"mysql\w*|mariadb[\w-]*|7z[az]?": rf"{_GLUED_FLAG}|\A(?: root)? password (?!reset)",
     "(?:un)?rar": f"{_GLUED_FLAG}|{_GAP}-hp",
     r"sshpass|mongo\w*|(?:docker|podman|az|oc|cf|buildah|skopeo|nerdctl|oras|registry) login"
     r"|cqlsh|twine|rabbitmqadmin|influx|cypher-shell|clickhouse-client|useradd"

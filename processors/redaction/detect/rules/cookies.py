@@ -8,10 +8,10 @@ from seamgate.processors.redaction.detect.values import SECRET, is_secret
 
 _HEADER = r"(?i:cookies?[\"']?\]?(?: ?[:=,] ?| |, ?[\"']?value[\"']?: ?)\[?[\"'`]?|\s-b [\"']?)"
 _NAME = r"[\w.%$\[\]-]"
-_COOKIES = regex(rf"{_HEADER}(?<!_cookie, )(?={_NAME}{{1,80}}=)")
+_COOKIES = regex(rf"{_HEADER}(?={_NAME}{{1,80}}=)")
 _COOKIE = regex(
     rf"({_NAME}{{1,80}})(?:=(?:\"(?=[\w+/=%.:|-]+\"))?"
-    r"((?:[^\x00-\x20;,\"'`\\&)\xe2-\xef]|\)(?![\s\"'\\]|$)|&(?![#\w]+;))*+))?(?:\"?; ?)?"
+    r"((?:[^\x00-\x20;,\"'`\\&)\xe2-\xef]|\)(?![\x00-\x20\"'\\]|$)|&(?![#\w]+;))*+))?(?:\"?; ?)?"
 )
 _SESSION_COOKIE = regex(r"(?i)sess|sid|auth|token|jwt|[cx]srf|login|remember|secret|key|pass")
 _COOKIE_ATTRIBUTES = frozenset((b"path", b"domain", b"expires", b"max-age", b"samesite"))
@@ -21,7 +21,8 @@ def _is_cookie_secret(name: bytes, value: bytes) -> bool:
     if name.lower() in _COOKIE_ATTRIBUTES or name.startswith((b"_ga", b"_gid", b"__utm")):
         return False
     if _SESSION_COOKIE.search(name):
-        return is_secret(value, SECRET)
+        is_argument = value.endswith(b"_" + name)  # As in f(cookie, token=csrf_token).
+        return not is_argument and is_secret(value, SECRET)
     return len(value) >= 12 and is_generated(value)
 
 

@@ -83,8 +83,12 @@ def _is_account_password(match: re.Match[bytes]) -> bool:
     value = match[1]
     if _NAMES_BOTH.match(match[0]) and value.islower() and not is_description(value):
         return is_secret(value)
+    return _is_generated(value) or (b"/" not in value and _is_chosen(value, loosely=True))
+
+
+def _is_generated(value: bytes) -> bool:
     is_long = len(value) >= 12 and value.isalnum() and not value.isalpha() and not is_hex(value)
-    return (is_long and is_random(value)) or (b"/" not in value and _is_chosen(value, loosely=True))
+    return is_long and is_random(value)
 
 
 def _is_key_argument(match: re.Match[bytes]) -> bool:
@@ -146,7 +150,7 @@ MATCHERS = (
         "password",
         r"\"\.toCharArray",
         rf"(?i:store|key)[^\n\"]{{0,60}}+\"({_CHARACTER}{{6,64}}+)\"\.toCharArray",
-        lambda match: _is_chosen(match[1], loosely=True),
+        lambda match: _is_chosen(match[1], loosely=True) or _is_generated(match[1]),
     ),
     # A generated literal, given to a call that names a key.
     by_pattern(

@@ -42,7 +42,7 @@ _VAGUE = (
 )
 _USER_FIRST = (
     r"(?:(?:(?i:basic_?auth|auth.user.info)\"?(?:=|: )[\"']?|stats auth )[A-Za-z]\w{2,}:"
-    r"|_AUTH\"?(?:=|: )[\"']?(?:neo4j/|admin:|root:|user:))"
+    r"|_AUTH\"?(?:=|: )[\"']?(?:neo4j/|admin:|root:))"
 )
 _TEMPORARY = r"temporary password is generated for \S+: "
 _CRYPT = r"(?:\$(?:[156y7]|2[abxy]|apr1|gy|argon2i?d?)\$|\{S?SHA\})"
