@@ -49,6 +49,8 @@ UNITS: dict[str, bytes] = {
     "typed passwords": b"x as the password ",
     "echoes": b"echo a | sudo ",
     "prompts": b"$ echo $PASSWORD\n",
+    "long answers": b"$ echo $PASSWORD\n" + b"a@" * 20_000 + b"\n",
+    "form parts and spaces": b'; name="password"\n\nx\n; name="password"\n' + b" " * 50_000,
     "keys in calls": b'secret("' + b"aB3" * 7 + b'",',
     "cookies": b"Cookie: a=",
     "bearers": b"Bearer ",

@@ -13,8 +13,8 @@ _ASIDE = (
     r"| \d| \[[\w*]*\]| \([^()\n\\]*\)|（[^\n:=\\]{1,30}）|\(password\))?"
 )
 _TYPE = r"(?:\??: ?[A-Za-z&][\w&.<>\[\]|?' ]* |: ?str(?:ing)?| (?:string|As String) ?|\[\w*\] ?)"
-# A line break, and the next line's number, diff mark or file name.
-BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|- |→)|[+-]|[\w./-]+(?:-\d+- |:\d+:))?[ \t]*"
+# A line break, and the next line's number, diff mark and file name.
+BREAK = r"[ \t]*\r?\n(?: *\d+(?:[:|\t]|- |→)|[+-])?(?: ?[\w./-]+(?:-\d+- |:\d+:))?[ \t]*"
 _SPACE = rf"(?:{BREAK}|[ \t]*)"
 _ACCESSORS = r" \{ get; (?:\w+ )?(?:set|init); \} "
 _ATTRIBUTE = (

@@ -25,7 +25,7 @@ NOT_A_WORD = (
     r"|[^\s(\[\\]*?[A-Za-z][A-Za-z-]{11})"
 )
 _NOT_A_WORD = regex(NOT_A_WORD)
-_QUANTITIES = frozenset(b"iterations rounds date changed updated within age days".split())
+_QUANTITIES = frozenset(b"iterations rounds date changed updated last within age days".split())
 _ODDITY = regex(r"\d|[A-Za-z](?:[!@#$%^&*+~]|\?.)|[!@#$%^&*~][A-Za-z]")
 _OPAQUE = regex(r"[\w+/=.~:|$-]{12,}\Z")
 _ID = regex(
@@ -130,9 +130,10 @@ def _has_proof(value: bytes, label: Label, proof: Proof) -> bool:
         return len(value) >= (3 if is_password else 4)
     if len(value) < (6 if is_password else 8) or not _NOT_A_WORD.match(value) or b" " in value:
         return False
+    if not _QUANTITIES.isdisjoint(label.words[-2:]) and not value.strip(b"0123456789/.:-"):
+        return False
     if value.isdigit():
-        is_quantity = not _QUANTITIES.isdisjoint(label.words[-1:])
-        return is_password and proof == Proof.UNUSUAL and not is_quantity
+        return is_password and proof == Proof.UNUSUAL
     if proof == Proof.UNUSUAL and (oddities := len(_ODDITY.findall(value))):
         return is_password or oddities > 1 or is_hex(value) or not is_wordy(value)
     if is_password and proof == Proof.UNUSUAL and is_joined_passphrase(value):

@@ -15,7 +15,7 @@ _HAS_STEM = regex(_STEM)
 _NAME_AT_END = regex(rf"(?<![\w.-])([\w.-]++){_CLOSING}[ \t\r]*\Z")
 _INSPECTS = regex(
     r"(?:>>>|In \[\d+\]:|\((?:Pdb|gdb|lldb|byebug)\)|ipdb>|(?:irb|pry)\S*>|\A>) (?:pp? |print[ (])?"
-    r"(?:[\w.\[\]\"']|\.get\(|getenv\()*\Z|\A *\[\"\Z"
+    r"(?:[\w.\[\]\"']|\.get\(|getenv\()*\Z|(?<!\S)\[\"\Z"
 )
 _PRINTS = regex(
     r"(?:[$%>]|\S#) (?:sudo )?(?:echo \"?\$(?:\{|env:)?|printenv |cat (?!/etc/\Z)[\w./~-]*"
@@ -23,7 +23,7 @@ _PRINTS = regex(
 )
 _ANSWER = regex(
     rf"(?>{BREAK})(?:Out\[\d+\]: |=> |\$\d+ = (?:0x\w+ )?|string\(\d+\) )?"
-    r"(?:b?'([^'\"\n]++)'|\"([^\"\\\n]++)\"|(?![#$]|\S+@\S+:[~/])([^\s\"'`\\]++))"
+    r"(?:b?'([^'\"\n]++)'|\"([^\"\\\n]++)\"|(?![#$]|\w++@[\w.-]++:[~/])([^\s\"'`\\]++))"
     r"(?=\r?$|\"[,}])"
 )
 _REACH = 200

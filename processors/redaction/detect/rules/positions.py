@@ -27,7 +27,7 @@ _TYPED = (
     r"(?:(?i:password)[\w\]\"']{1,12}\)\.(?:type|fill|send_?[kK]eys|setValue)\("
     r"|\.(?:fill|type)\([\"'][^\s,]{0,60}(?i:password)[\w\]\"']{1,12}, ?)"
 )
-_FORM_PART = r"(?i:; name=\"\w{0,20}(?:password|secret)\")\r?\n\r?\n"
+_FORM_PART = r"(?i:; name=\"\w{0,20}(?:password|secret)\")"
 _PRINTED = r"(?i:password)=%s(?:\\n)?[\"'] "
 _SALT = r"define\( ?'[A-Z_]+_(?:KEY|SALT)', *"
 _SEED = "(?:(?i:mnemonic|(?:seed|recovery)[ _]?phrase)|助记词(?:：)?)"
@@ -104,9 +104,12 @@ MATCHERS = (
     ),
     by_pattern("password", f"{_TYPED}[\"']", f"{_TYPED}{_LITERAL}", _is_password),
     by_pattern("password", _PRINTED, _PRINTED + _LITERAL, _is_password)._replace(whole=True),
-    by_pattern("password", _FORM_PART, rf"{_FORM_PART}([^\s\"`]++)", _is_password)._replace(
-        whole=True
-    ),
+    by_pattern(
+        "password",
+        _FORM_PART + BREAK * 2,
+        rf"{_FORM_PART}(?>{BREAK}){{2}}([^\s\"`]++)",
+        _is_password,
+    )._replace(whole=True),
     # Expect's answer to a prompt.
     by_pattern(
         "password",
