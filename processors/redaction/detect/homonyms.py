@@ -8,6 +8,7 @@ from seamgate.processors.redaction.detect.finding import regex
 _SOURCE = "py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|cs|cc?|[ch]pp|php|sh|vue|html|css|md|rst"
 _EXPRESSION = r'="[a-z$][A-Za-z$_]*[\".(]'
 _GROUP = r"(?:io|com|org|net|dev)\.[\w.-]+"
+_NEXT_ARGUMENT = r"[\"'] +[\w/.-]"
 _STORED = r"(?:[a-z]+-)+(?:api-key|(?:db|admin)-(?:password|credentials)|tls|certs?)"
 _SAID_OF_A_FLAG = (
     "requires|required|needs|expects|takes|accepts|sets|specifies|overrides|must|should|cannot|"
@@ -32,8 +33,8 @@ _HOMONYMS = {
     "what a stored secret is for": ("", "secret", rf"[\"']? ?[:=] ?[\"']?{_STORED}(?![^\s\"',])"),
     "a block in Terraform": ('(?:resource|data) "', ".*", '" "'),
     "an upstream in nginx": ("", "(?:proxy|grpc|fastcgi|uwsgi|scgi)_pass", r"[ \t]+[^\s:=]"),
-    "a stand-in, and the next argument": ("", "YOUR_.*", r"[\"'] "),
-    "a variable, and the next argument": (r"\$", ".*", r"[\"'] "),
+    "a stand-in, and the next argument": ("", "YOUR_.*", _NEXT_ARGUMENT),
+    "a variable, and the next argument": (r"\$", ".*", _NEXT_ARGUMENT),
     "a variable in a test": (r"\$\{", ".*", r"\} = "),
     "a member of an enum": ("", r"(?:[A-Z][a-z]+){2,}", r" = \d{1,5},"),
     "a variable passed on by name": (" (?:-e|--env|--build-arg) ", r"[A-Z\d_]+", " "),
