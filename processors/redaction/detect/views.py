@@ -111,8 +111,8 @@ def open_views(
                 views.append((index, view))
             continue
         if encoding is _FORM:
-            for field in _FORM_FIELD.finditer(text, start, end):
-                views.append((index, View(field[0].replace(b"+", b" "), *field.span(), _PLUSES)))
+            fields = _FORM_FIELD.finditer(text, start, end)
+            views += [(index, _unescaped(text, *field.span(), _PLUSES)) for field in fields]
             continue
         if encoding is _MARKED_UP:
             for _ in range(_LINES_ABOVE):
@@ -123,10 +123,13 @@ def open_views(
     for index, spans in escaped.items():
         for start, end, is_mixed in _stretches(spans) if len(spans) > 1 else spans:
             escapes = _ESCAPES if is_mixed else _BACKSLASHES
-            chunks = _split(escapes, texts[index], start, end)
-            content = b"".join([b"".join(_decoded(parts)) for parts in chunks])
-            views.append((index, View(content, start, end, escapes)))
+            views.append((index, _unescaped(texts[index], start, end, escapes)))
     return views
+
+
+def _unescaped(text: bytes, start: int, end: int, escapes: re.Pattern[bytes]) -> View:
+    chunks = _split(escapes, text, start, end)
+    return View(b"".join([b"".join(_decoded(parts)) for parts in chunks]), start, end, escapes)
 
 
 def _stretches(spans: list[tuple[int, int, bool]]) -> Iterator[tuple[int, int, bool]]:

@@ -18,7 +18,7 @@ from seamgate.processors.redaction.detect.mentions.mention import (
 from seamgate.processors.redaction.detect.shapes import is_wordy
 from seamgate.processors.redaction.detect.values import SERVICES, is_joined_passphrase
 
-_OWNER = regex(rf"(?:{MARGIN}|.*{OWNERS})\Z")
+_ONLY_MARGIN = regex(rf"{MARGIN}\Z")
 _OWNED = regex(rf"{OWNERS}\Z")
 _UNCLOSED = regex(
     r"\w++(?:\(\w++(?![^\n]{0,160}\))|\[\w++(?![^\n\"]{0,160}\])|<\w++(?![^\n\"]{0,160}>)"
@@ -162,13 +162,14 @@ def _is_default(mention: Mention, word: bytes) -> bool:
 
 def _is_told(mention: Mention, word: bytes, value: Value) -> bool:
     """Whether a clause ends by giving a plain word: "the wifi password is sunshine"."""
-    is_owned = len(word) >= 8 and _OWNED.search(mention.lead)
+    link = mention.link[0]
+    if mention.label.rule != "password" or len(word) < 4 or not TELLING_LINK.search(link):
+        return False
+    is_owned = _OWNED.search(mention.lead)
+    ending = _ENDS_CLAUSE if is_owned and len(word) >= 8 else _ENDS_SENTENCE
     return bool(
-        mention.label.rule == "password"
-        and len(word) >= 4
-        and TELLING_LINK.search(mention.link[0])
-        and (_ENDS_CLAUSE if is_owned else _ENDS_SENTENCE).match(mention.text, value.end)
-        and (not mention.link[0].startswith((b":", b" =")) or _OWNER.match(mention.lead))
+        ending.match(mention.text, value.end)
+        and (is_owned or not link.startswith((b":", b" =")) or _ONLY_MARGIN.match(mention.lead))
         and (_NUMBERED.match(word) or _is_plain_words(word))
     )
 

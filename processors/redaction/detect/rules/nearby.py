@@ -1,4 +1,4 @@
-"""Values that look like a password, on a line that speaks of one in some way no link covers."""
+"""Values that look like a credential, on a line that hints at one in some way no link covers."""
 
 import re
 from collections.abc import Iterator
@@ -60,12 +60,14 @@ def _nearby(text: bytes, start: int, end: int) -> Iterator[Finding]:
 
 
 def _is_chosen(value: bytes, *, loosely: bool) -> bool:
-    if not _CHOSEN.match(value):
-        is_literal = _CHOSEN_LITERAL.match(value) and not is_variable(value)
-        is_mixed = value.isalnum() and (is_jumbled(value) or _is_leet(value))
-        if not (loosely and (is_literal or is_mixed)):
-            return False
-    return _is_unusual(value)
+    is_shaped = _CHOSEN.match(value) or (loosely and _is_loosely_chosen(value))
+    return bool(is_shaped) and _is_unusual(value)
+
+
+def _is_loosely_chosen(value: bytes) -> bool:
+    if _CHOSEN_LITERAL.match(value) and not is_variable(value):
+        return True
+    return value.isalnum() and (is_jumbled(value) or _is_leet(value))
 
 
 def _is_leet(value: bytes) -> bool:

@@ -9,11 +9,12 @@ from seamgate.processors.redaction.detect.values import is_secret
 _COLUMN = r"(?i:pass|pwd|secret|token|api[ _]?key|密码|口令|密钥)"
 _CUE = rf"{_COLUMN}[\w ]*\"?(?:,[\w\"]|\t| *\|)|[,\t|] *\"?[\w ]*{_COLUMN}[\w ]*\"?\r?\n"
 _HAS_COLUMN = regex(_CUE.removesuffix(r"\r?\n") + r"\r?$")
+_GREP_MARGIN = r"[\w./-]+:\d+:"
 # What stands before the first heading: grep's margin, or all up to the quote that opens a file.
-_OPENING = regex(r"(?:.*\w\": ?\"(?![^\"]*\"[,}]))?(?:[\w./-]+:\d+:)?")
+_OPENING = regex(rf"(?:.*\w\": ?\"(?![^\"]*\"[,}}]))?(?:{_GREP_MARGIN})?")
 _HEADING = regex(r"[ +]*+(?:\d+: )?\"?[\w\x80-\xff .-]{0,40}+\"? *+\Z")
-_RULER = regex(r"(?:[\w./-]+:\d+:)?[\d\s:|+=-]*\Z")
-_CELL = regex(r"(?:\+|\d+: |[\w./-]+:\d+:)?[ \"`]*+(.{0,200}?)(?:[ \"`\r]*|\"[}\]]+)\Z")
+_RULER = regex(rf"(?:{_GREP_MARGIN})?[\d\s:|+=-]*\Z")
+_CELL = regex(rf"(?:\+|\d+: |{_GREP_MARGIN})?[ \"`]*+(.{{0,200}}?)(?:[ \"`\r]*|\"[}}\]]+)\Z")
 # A row's "Password123!" is no heading.
 _ODD = regex(r"\d{2}|[!@#$%^&*]")
 _WIDEST = 2000
