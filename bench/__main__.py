@@ -14,12 +14,12 @@ from bench.holding import flatness, holding, release
 from bench.latency import latency
 from bench.options import Options, Row
 from bench.review import review
-from bench.throughput import efficiency, traffic, wide
+from bench.throughput import efficiency, recorded, traffic, wide
 
 SECTIONS = {
     section.__name__: section
     for group in (
-        (traffic, efficiency, wide),
+        (traffic, recorded, efficiency, wide),
         (latency, consumers, neighbours, memory, signals, footprint),
         (holding, release, flatness, commands, review),
     )

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bench import agents, text
+from bench import agents, recordings, text
 from bench.options import Options, Row
 from bench.payloads import Payload, payloads, sessions
 from bench.subjects import TEN_PATTERNS, Subject, collector, gateway
@@ -28,6 +28,8 @@ class Case:
     strings: bool = False
     agent: agents.Agent | None = None
     """In place of the harness. It has 16 senders, and `records` counts its sessions."""
+    recording: str = ""
+    """The same, for a real agent's recording."""
     exporter: Json = field(default_factory=dict)
     own_patterns: Sequence[str] = ()
     """A user's, beside the built-in rules. The Collector keeps its ten."""
@@ -44,6 +46,7 @@ AGENTS = (
     Case("Gemini CLI", agent=agents.gemini_cli, records=250),
     Case("Copilot CLI", agent=agents.copilot_cli, encoding=PROTOBUF, records=400),
 )
+RECORDED = [Case(name, recording=name, records=n) for name, n in recordings.AGENTS.items()]
 EFFICIENCY = (
     Case("Replay, JSON"),
     Case("Replay, protobuf", encoding=PROTOBUF),
@@ -75,6 +78,11 @@ def traffic(options: Options) -> Iterator[Row]:
     return _compare(AGENTS, options, plain_too=False)
 
 
+def recorded(options: Options) -> Iterator[Row]:
+    """The same on the real agents' recordings, if `python -m tests.interop.record` has made them."""
+    return _compare(RECORDED if recordings.FOLDER.exists() else (), options, plain_too=False)
+
+
 def efficiency(options: Options) -> Iterator[Row]:
     """The same on the harness's batches of 512 records (target: 5x by CPU)."""
     return _compare(EFFICIENCY, options, plain_too=True)
@@ -88,6 +96,9 @@ def wide(options: Options) -> Iterator[Row]:
 def requests(case: Case, options: Options) -> tuple[list[Payload], list[Payload]]:
     """Those that warm a subject up, and those that are timed."""
     writer, count = case.writer(), options.scaled(case.records)
+    if case.recording:
+        warm_up = recordings.replay(case.recording, text.Writer(1), 4)
+        return list(warm_up), list(recordings.replay(case.recording, writer, count))
     if case.agent:
         warm_up = sessions(case.agent, text.Writer(1), 4, case.encoding)
         return list(warm_up), list(sessions(case.agent, writer, count, case.encoding))
@@ -103,7 +114,7 @@ def _compare(cases: Sequence[Case], options: Options, *, plain_too: bool) -> Ite
         if options.only.lower() not in case.name.lower():
             continue
         warm_up, load = requests(case, options)
-        senders = 16 if case.agent else 2
+        senders = 16 if case.agent or case.recording else 2
         records = sum(payload.records for payload in load)
         size = sum(payload.size for payload in load) / records
 
