@@ -79,7 +79,7 @@ def traffic(options: Options) -> Iterator[Row]:
 
 
 def recorded(options: Options) -> Iterator[Row]:
-    """The same on the real agents' recordings, if `python -m tests.interop.record` has made them."""
+    """The same on the recordings that `python -m tests.interop.record` makes of real agents."""
     return _compare(RECORDED if recordings.FOLDER.exists() else (), options, plain_too=False)
 
 
