@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from seamgate.cli.figures import counted, moment
-from seamgate.cli.reports import one_line
+from seamgate.cli.terminal import counted, moment, one_line
 from seamgate.processors.gate.config import GateConfig, Mode
 from seamgate.processors.gate.gate import Gate
 from seamgate.service.admin.api import AdminApi

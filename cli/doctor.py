@@ -24,8 +24,7 @@ from seamgate.cli.terminal import harmless
 from seamgate.service.admin.channel import Gone, Remote, connect
 from seamgate.service.config.load import load, locate
 from seamgate.service.config.policy import Policy
-from seamgate.service.exec_server.description import describe
-from seamgate.service.exec_server.messages import GatewayInfo
+from seamgate.service.exec_server.messages import GatewayInfo, describe
 from seamgate.settings.address import join_address
 from seamgate.settings.errors import SetupError
 

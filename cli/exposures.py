@@ -1,9 +1,8 @@
 """`seamgate exposures`."""
 
 from seamgate.cli.access import Access
-from seamgate.cli.figures import counted, moment
 from seamgate.cli.options import AsJson, Configs, Sets
-from seamgate.cli.reports import Paint, one_line, painter, print_json
+from seamgate.cli.terminal import Paint, counted, moment, one_line, painter, print_json
 from seamgate.spool.exposures import Exposure
 
 _MOST_SESSIONS = 3

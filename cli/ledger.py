@@ -11,9 +11,17 @@ import typer
 from msgspec import structs
 
 from seamgate.cli.access import Access
-from seamgate.cli.figures import by_name, counted, moment
 from seamgate.cli.options import Configs, Sets
-from seamgate.cli.reports import Paint, json_line, one_line, painter, progress
+from seamgate.cli.terminal import (
+    Paint,
+    by_name,
+    counted,
+    json_line,
+    moment,
+    one_line,
+    painter,
+    progress,
+)
 from seamgate.settings.errors import SetupError
 from seamgate.spool.ledger import Entry, Filter
 

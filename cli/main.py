@@ -1,23 +1,41 @@
-"""The `seamgate` command. Each subcommand is a module, imported only when it is called."""
+"""The `seamgate` command. A subcommand's module is imported only when it is called."""
 
 import io
+import signal
 import sys
-from importlib import import_module
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from seamgate.cli.options import Configs, ModeFlag, Sets, Upstream
 from seamgate.settings.errors import SetupError
 
-COMMANDS = (
-    *("demo", "run", "exec", "doctor"),
-    *("status", "sessions", "show", "strike", "discard", "feedback"),
-    *("exposures", "ledger", "retry", "console"),
-    *("preview", "rules"),
-    *("validate", "print-config", "components", "schema"),
-)
+COMMANDS = {
+    "demo": "demo:command",
+    "run": "main:run",
+    "exec": "exec:command",
+    "doctor": "doctor:command",
+    "status": "status:command",
+    "sessions": "sessions:command",
+    "show": "show:command",
+    "strike": "strike:command",
+    "discard": "consent:discard",
+    "feedback": "consent:feedback",
+    "exposures": "exposures:command",
+    "ledger": "ledger:command",
+    "retry": "status:retry",
+    "console": "console:command",
+    "preview": "preview:command",
+    "rules": "rules:command",
+    "validate": "configuration:validate",
+    "print-config": "configuration:print_config",
+    "components": "configuration:components",
+    "schema": "configuration:schema",
+}
+"""Each command's module and function, in the order of the help."""
 
 
 class _Commands(TyperGroup):
@@ -27,9 +45,12 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
-        module = import_module(f"seamgate.cli.{cmd_name.replace('-', '_')}")
         single = typer.Typer(add_completion=False)
-        single.command(cmd_name, context_settings=getattr(module, "CONTEXT", None))(module.command)
+        # The options after an agent's name are the agent's.
+        add = single.command(
+            cmd_name, context_settings={"allow_interspersed_args": cmd_name != "exec"}
+        )
+        add(resolve_name(f"seamgate.cli.{COMMANDS[cmd_name]}"))
         return typer.main.get_command(single)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -60,6 +81,19 @@ def _root(
     ] = False,
 ) -> None:
     """An OTLP gateway that redacts AI coding transcripts and gates them on consent."""
+
+
+def run(
+    configs: Configs = None, sets: Sets = None, mode: ModeFlag = None, upstream: Upstream = None
+) -> None:
+    """Serve until SIGINT or SIGTERM. SIGHUP reloads the configuration."""
+    # Until the gateway listens for it, there is nothing to drain.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+
+    from seamgate.service.config.load import load
+    from seamgate.service.process import serve
+
+    serve(lambda: load(configs, sets=sets, mode=mode, upstream=upstream))
 
 
 def main() -> None:

@@ -10,9 +10,8 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from seamgate.cli.access import Access
-from seamgate.cli.figures import moment, span
 from seamgate.cli.options import AsJson, Configs, Sets
-from seamgate.cli.reports import one_line, painter, print_json
+from seamgate.cli.terminal import moment, one_line, painter, print_json, span
 from seamgate.service.admin.listing import StoredSession
 
 _HEADINGS = ("Session", "Agent", "Last active", "Records")

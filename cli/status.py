@@ -1,9 +1,12 @@
-"""`seamgate status`."""
+"""`seamgate status`, and `seamgate retry` for what it shows as set aside."""
+
+from typing import Annotated
+
+import typer
 
 from seamgate.cli.access import Access
-from seamgate.cli.figures import by_name, counted, size, span
 from seamgate.cli.options import AsJson, Configs, Sets
-from seamgate.cli.reports import one_line, painter, print_json
+from seamgate.cli.terminal import by_name, counted, one_line, painter, print_json, size, span
 from seamgate.processors.gate.config import Mode
 from seamgate.service.status import ExporterStatus, Status
 from seamgate.spool.config import SpoolConfig
@@ -75,3 +78,36 @@ def _health(exporter: ExporterStatus) -> str:
     if exporter.queued:
         parts.append(f"{exporter.queued:,} queued for up to {span(exporter.oldest_queued_age)}")
     return ", ".join([*parts, "FAILING"] if exporter.failing else parts)
+
+
+def retry(
+    configs: Configs = None,
+    sets: Sets = None,
+    former_endpoints: Annotated[
+        bool,
+        typer.Option(
+            "--former-endpoints",
+            help="Also send to today's upstream what was queued for a former one.",
+        ),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Queue again what was set aside, if the mode still allows it, and try the upstream now."""
+    with Access(configs, sets).admin() as admin:
+        queued, left = admin.retry(former_endpoints=former_endpoints)
+        status, is_allowed = admin.status(), admin.may_retry()
+    if as_json:
+        print_json({"queued": queued, "set_aside": left})
+        return
+    later = "" if status.running else ", to be sent when the gateway starts"
+    if queued or not left:
+        print(f"Queued {counted(queued)}{later}." if queued else "Nothing is set aside.")
+    if not left:
+        return
+    if not is_allowed:
+        cause = f"the mode is now {status.mode}"
+    elif former_endpoints:
+        cause = "their exporter is no longer in the configuration"
+    else:
+        cause = "queued for a former endpoint. --former-endpoints sends them to today's"
+    print(f"Still set aside, {counted(left)}: {cause}.")

@@ -11,9 +11,8 @@ import typer
 from msgspec import structs
 
 from seamgate.cli.access import Access, SessionId
-from seamgate.cli.figures import counted
 from seamgate.cli.options import AsJson, Configs, Sets
-from seamgate.cli.reports import one_line, print_json, working
+from seamgate.cli.terminal import counted, one_line, print_json, working
 from seamgate.settings.errors import SetupError
 
 if TYPE_CHECKING:

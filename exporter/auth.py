@@ -19,7 +19,7 @@ from seamgate.exporter.url import proxy_from_environment, split
 from seamgate.settings.bearer import AuthenticatorConfig, BearerConfig
 from seamgate.settings.errors import SetupError
 from seamgate.settings.headers import header_value
-from seamgate.settings.tls_context import client_contexts
+from seamgate.settings.tls import client_contexts
 
 Learn = Callable[[Iterable[str], Iterable[str]], None]
 """Makes the first values known to redaction, and has it forget the second. It may block."""

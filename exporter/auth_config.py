@@ -18,12 +18,10 @@ from seamgate.exporter.url import (
     split,
 )
 from seamgate.settings.bearer import AuthenticatorConfig, read_lines
-from seamgate.settings.block import Block, UserPath
 from seamgate.settings.errors import SetupError
 from seamgate.settings.headers import HeaderValue
-from seamgate.settings.model import Duration
-from seamgate.settings.tls import ClientTLS
-from seamgate.settings.tls_context import client_contexts
+from seamgate.settings.model import Block, Duration, UserPath
+from seamgate.settings.tls import ClientTLS, client_contexts
 
 _PUBLIC_PARAMETERS = ("audience", "resource", "scope")
 

@@ -30,12 +30,10 @@ from seamgate.exporter.url import (
 from seamgate.otlp.batch import Signal
 from seamgate.settings.address import is_loopback, split_address
 from seamgate.settings.bearer import Auth, Authenticators
-from seamgate.settings.block import BufferSize, IgnoredKey
 from seamgate.settings.errors import SetupError
 from seamgate.settings.headers import Headers, header_value
-from seamgate.settings.model import LOWER_CASE, Duration, PositiveInt
-from seamgate.settings.tls import ClientTLS
-from seamgate.settings.tls_context import client_contexts
+from seamgate.settings.model import LOWER_CASE, BufferSize, Duration, IgnoredKey, PositiveInt
+from seamgate.settings.tls import ClientTLS, client_contexts
 
 _HTTP_1 = IgnoredKey("the exporter speaks HTTP/1.1")
 _FEW_IDLE = IgnoredKey("the exporter keeps a connection for each request under way")

@@ -11,9 +11,8 @@ from pydantic import (
 
 from seamgate.exporter.protocol import Authenticator, Checks, Exporter, ExporterConfig
 from seamgate.settings.bearer import Authenticators
-from seamgate.settings.block import IgnoredKey, UserPath
-from seamgate.settings.files import check_writable_file
-from seamgate.settings.model import LOWER_CASE, Duration
+from seamgate.settings.errors import check_writable_file
+from seamgate.settings.model import LOWER_CASE, Duration, IgnoredKey, UserPath
 
 _UNSAMPLED = IgnoredKey("every batch is printed")
 

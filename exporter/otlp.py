@@ -18,7 +18,7 @@ from seamgate.exporter.config import OtlpConfig
 from seamgate.exporter.protocol import Authenticator, Blocked, Outcome
 from seamgate.otlp.batch import Batch, Encoding
 from seamgate.otlp.codec import encode
-from seamgate.settings.tls_context import client_contexts
+from seamgate.settings.tls import client_contexts
 
 if sys.version_info >= (3, 14):
     from compression import zstd

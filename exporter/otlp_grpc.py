@@ -34,8 +34,7 @@ from seamgate.exporter.url import basic_authorization, port_of, split
 from seamgate.otlp.batch import Encoding
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.settings.address import join_address
-from seamgate.settings.tls import ClientTLS
-from seamgate.settings.tls_context import client_contexts
+from seamgate.settings.tls import ClientTLS, client_contexts
 
 _PREFIX = struct.Struct(">?I")
 """Before each message: whether it is compressed, and its length."""

@@ -12,7 +12,7 @@ from typing import Protocol
 from seamgate.exporter.url import Upstream
 from seamgate.otlp.batch import Batch, Signal
 from seamgate.settings.bearer import Authenticators
-from seamgate.settings.block import Block
+from seamgate.settings.model import Block
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,8 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from seamgate.otlp.batch import Signal
 from seamgate.settings.address import Address, is_loopback, split_address
 from seamgate.settings.bearer import Auth
-from seamgate.settings.block import Block, BufferSize
 from seamgate.settings.headers import HeaderName, Headers
-from seamgate.settings.model import Duration, PositiveInt, Settings
+from seamgate.settings.model import Block, BufferSize, Duration, PositiveInt, Settings
 from seamgate.settings.tls import ServerTLS
 
 Compression = Literal["", "gzip", "zstd", "zlib", "deflate"]

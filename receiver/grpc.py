@@ -26,8 +26,7 @@ from seamgate.receiver.sockets import bind, max_connections
 from seamgate.settings.address import join_address, split_address
 from seamgate.settings.bearer import Authenticators
 from seamgate.settings.errors import SetupError
-from seamgate.settings.tls import ServerTLS
-from seamgate.settings.tls_context import Pems, Reloading, build_server_context
+from seamgate.settings.tls import Pems, Reloading, ServerTLS, build_server_context
 
 MAX_ARRIVING = 32
 TURN_SECONDS = 0.5

@@ -21,7 +21,7 @@ from seamgate.receiver.consumer import Export, Intake, too_large
 from seamgate.receiver.senders import Senders
 from seamgate.receiver.sockets import bind
 from seamgate.settings.bearer import Authenticators
-from seamgate.settings.tls_context import server_context
+from seamgate.settings.tls import server_context
 
 _ENCODINGS = {encoding.value: encoding for encoding in Encoding}
 _EMPTY = {Encoding.PROTOBUF: b"", Encoding.JSON: b"{}"}

@@ -18,8 +18,7 @@ from seamgate.service.admin import channel
 from seamgate.service.admin.api import AdminApi
 from seamgate.service.admin.upstream import remember_upstream
 from seamgate.service.delivery.flow import Delivery
-from seamgate.service.exec_server.host import Host
-from seamgate.service.exec_server.leases import Leases
+from seamgate.service.exec_server.host import Host, Leases
 from seamgate.service.ingest.flow import Disabled, Ingest
 from seamgate.service.ingest.scheduler import Scheduler
 from seamgate.service.maintenance import Maintenance
@@ -28,9 +27,8 @@ from seamgate.service.plan import Plan
 from seamgate.service.processing import Processing
 from seamgate.service.restart import reconcile
 from seamgate.service.telemetry.config import HealthConfig
-from seamgate.service.telemetry.health import serve_health
 from seamgate.service.telemetry.meters import Meters
-from seamgate.service.telemetry.serve import serve_metrics
+from seamgate.service.telemetry.serve import serve_health, serve_metrics
 from seamgate.settings.errors import SetupError
 from seamgate.spool.database import SpoolError
 from seamgate.spool.store import Spool

@@ -12,7 +12,7 @@ from typing import Any
 
 from seamgate.service import heap
 from seamgate.service.exec_server.environment import known_secrets
-from seamgate.service.exec_server.leases import Leases
+from seamgate.service.exec_server.host import Leases
 from seamgate.service.gateway import Gateway, open_gateway
 from seamgate.service.plan import Plan
 from seamgate.service.telemetry.logs import configure_logs, notices

@@ -8,10 +8,9 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from seamgate.settings.block import UserPath
 from seamgate.settings.errors import SetupError
 from seamgate.settings.headers import HeaderName, HeaderValue, header_value
-from seamgate.settings.model import Settings
+from seamgate.settings.model import Settings, UserPath
 
 
 def _not_empty(token: SecretStr) -> SecretStr:

@@ -13,12 +13,11 @@ from cachetools import LRUCache
 from msgspec import Meta, Struct
 
 from seamgate.cli.access import Access
-from seamgate.cli.discard import describe_discard
-from seamgate.cli.figures import counted
+from seamgate.cli.consent import describe_discard
 from seamgate.cli.ledger import NOUNS, authority_of
 from seamgate.cli.status import MEANING, describe_spool
 from seamgate.cli.strike import describe_strike
-from seamgate.cli.terminal import harmless
+from seamgate.cli.terminal import counted, harmless
 from seamgate.cli.transcript.entries import ConversationView, RecordView, TranscriptEntry
 from seamgate.cli.transcript.reader import Transcript
 from seamgate.cli.transcript.sharing import Sharing

@@ -1,20 +1,54 @@
 """What the demo runs on: a real gateway with a throwaway spool, and a stand-in upstream."""
 
 import asyncio
+import gzip
 import json
 import os
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from socketserver import ThreadingTCPServer
 from tempfile import TemporaryDirectory
 
-from seamgate.cli.demo.upstream import DemoCollector
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+
 from seamgate.service.config.load import load
 from seamgate.service.config.policy import Policy
 from seamgate.service.gateway import Gateway, open_gateway
 from seamgate.service.status import Status
 from seamgate.settings.errors import SetupError
+
+
+class DemoCollector(ThreadingTCPServer):
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}/v1/logs"
+        self.records: list[LogRecord] = []
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: DemoCollector
+
+    def do_POST(self) -> None:
+        body = gzip.decompress(self.rfile.read(int(self.headers["content-length"])))
+        for resource in ExportLogsServiceRequest.FromString(body).resource_logs:
+            for scope in resource.scope_logs:
+                self.server.records += scope.log_records
+        self.send_response(200)
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
 
 
 @dataclass(frozen=True, slots=True)

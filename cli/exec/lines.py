@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from seamgate.cli.exec.routing import Command
-from seamgate.cli.figures import counted
-from seamgate.cli.terminal import harmless
+from seamgate.cli.terminal import counted, harmless
 from seamgate.processors.gate.config import Mode
 from seamgate.profiles.launch import SIGNALS
 from seamgate.service.exec_server.messages import GatewayInfo, RunStats

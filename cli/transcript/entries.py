@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from seamgate.cli.figures import by_name, counted, size
+from seamgate.cli.terminal import by_name, counted, size
 from seamgate.cli.transcript.reader import Held
 from seamgate.otlp.tree import Tree, envelope_tree, record_tree
 from seamgate.profiles.chat import Message, as_text, parsed

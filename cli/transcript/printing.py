@@ -5,9 +5,16 @@ import sys
 import time
 from collections.abc import Iterator
 
-from seamgate.cli.figures import counted, moment, size
-from seamgate.cli.reports import json_line, one_line, painter, progress
-from seamgate.cli.terminal import harmless
+from seamgate.cli.terminal import (
+    counted,
+    harmless,
+    json_line,
+    moment,
+    one_line,
+    painter,
+    progress,
+    size,
+)
 from seamgate.cli.transcript.entries import ConversationView, RecordView, TranscriptEntry
 from seamgate.cli.transcript.reader import Held, Transcript
 from seamgate.otlp.tree import envelope_tree, record_tree

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from seamgate.cli.access import Access
-from seamgate.cli.figures import by_name, counted
+from seamgate.cli.terminal import by_name, counted
 from seamgate.otlp.batch import Record, Signal
 from seamgate.processors.gate.history import START
 from seamgate.service.admin import release_preview

@@ -3,7 +3,7 @@
 import time
 
 from seamgate.cli.access import Access
-from seamgate.cli.figures import counted
+from seamgate.cli.terminal import counted
 from seamgate.service.admin.api import AdminApi
 from seamgate.service.admin.release_preview import MOVED, Approval
 from seamgate.service.plan import Plan

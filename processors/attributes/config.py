@@ -8,8 +8,7 @@ from pydantic import BeforeValidator, Field, JsonValue, model_validator
 from seamgate.otlp.batch import Signal
 from seamgate.processors.patterns import Pattern, compile_pattern
 from seamgate.profiles.model import Profile
-from seamgate.settings.block import Block, IgnoredKey
-from seamgate.settings.model import Settings
+from seamgate.settings.model import Block, IgnoredKey, Settings
 
 SPAN_KINDS = tuple(
     f"SPAN_KIND_{kind}"

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, SecretStr, model_validator
 
 from seamgate.processors.patterns import Pattern
-from seamgate.settings.block import Block
+from seamgate.settings.model import Block
 
 _SHORTEST_KEY = {"hmac-sha256": 32, "hmac-sha512": 64}
 _IN_A_COLLECTOR = "Run it in a Collector after the gateway, or use blocked_values"

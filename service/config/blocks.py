@@ -9,8 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from seamgate.service.plan import Backoff, Batching
-from seamgate.settings.block import Block, IgnoredKey
-from seamgate.settings.model import Duration, PositiveInt, Settings
+from seamgate.settings.model import Block, Duration, IgnoredKey, PositiveInt, Settings
 from seamgate.spool.config import SpoolConfig
 
 Count = Annotated[int, Field(strict=True, ge=0)]

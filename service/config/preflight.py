@@ -9,9 +9,8 @@ from pathlib import Path
 from seamgate.receiver.senders import Senders
 from seamgate.service.config.problems import Key, Problems
 from seamgate.service.plan import Plan
-from seamgate.settings.errors import SetupError
-from seamgate.settings.files import check_writable_directory, check_writable_file
-from seamgate.settings.tls_context import server_context
+from seamgate.settings.errors import SetupError, check_writable_directory, check_writable_file
+from seamgate.settings.tls import server_context
 from seamgate.spool.database import refuse_newer
 from seamgate.spool.directory import DATABASE
 

@@ -13,9 +13,8 @@ from seamgate.service.config.expansion import escape
 from seamgate.service.config.problems import Key
 from seamgate.service.config.sources import merge
 from seamgate.settings.address import is_loopback, split_address
-from seamgate.settings.block import Block
 from seamgate.settings.headers import Headers, HeaderValue
-from seamgate.settings.model import PositiveInt
+from seamgate.settings.model import Block, PositiveInt
 
 KEYS = {
     "mode": "processors.mode_gate.mode",

@@ -18,7 +18,7 @@ from seamgate.service.config.problems import (
     problem,
 )
 from seamgate.service.config.sources import has
-from seamgate.settings.block import ignored_keys
+from seamgate.settings.model import ignored_keys
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)

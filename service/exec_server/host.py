@@ -1,6 +1,7 @@
-"""What a run of `seamgate exec` can ask of a gateway, through the control channel."""
+"""What a run of `seamgate exec` can ask of a gateway, and the leases that keep the gateway up."""
 
 import os
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,16 +10,66 @@ from dataclasses import dataclass, replace
 
 from seamgate.service.admin.api import AdminApi
 from seamgate.service.admin.channel import Gone
-from seamgate.service.exec_server.description import describe, destination
 from seamgate.service.exec_server.environment import credential_variables, known_secrets
-from seamgate.service.exec_server.leases import Leases
-from seamgate.service.exec_server.messages import GatewayInfo, JoinResponse, RunStats
+from seamgate.service.exec_server.messages import (
+    GatewayInfo,
+    JoinResponse,
+    RunStats,
+    describe,
+    destination,
+)
 from seamgate.service.plan import Plan
 from seamgate.service.status import Status
 from seamgate.service.telemetry.meters import Meters
 from seamgate.settings.errors import SetupError
 
 _POLL = 0.05
+
+
+class Leases:
+    """One process's. Safe from any thread."""
+
+    def __init__(self, on_last: Callable[[], None] | None = None) -> None:
+        """`on_last` stops a transient gateway. From then on, nobody gets a lease."""
+        self.transient = on_last is not None
+        self.present = self.joined = 0
+        self.secrets: set[str] = set()
+        """They outlive a reload, since the runs that brought them do."""
+        self.ended = False
+        self._on_last = on_last
+        self._holds = 0
+        self._changed = threading.Condition()
+
+    def hold_until(self, leaves: Callable[[], object]) -> None:
+        """A starter's hold, which is no run's."""
+        with self.hold(is_run=False):
+            leaves()
+
+    def is_over(self) -> bool:
+        """With no run present, that turns on the starter, which is about to join or to go."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.present or self.ended)
+            return self.ended
+
+    @contextmanager
+    def hold(self, *, is_run: bool = True) -> Iterator[None]:
+        with self._changed:
+            if self.ended:
+                raise Gone
+            self._holds += 1
+            self.present += is_run
+            self.joined += is_run
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._holds -= 1
+                self.present -= is_run
+                if self._on_last and not self._holds:
+                    self.ended = True
+                    self._changed.notify_all()
+                    self._on_last()
 
 
 @dataclass(frozen=True, slots=True)

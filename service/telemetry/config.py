@@ -8,9 +8,8 @@ from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_v
 from seamgate.exporter.config import OtlpHttpConfig
 from seamgate.exporter.url import Url, split
 from seamgate.settings.address import Address, join_address, split_address
-from seamgate.settings.block import Block, IgnoredKey, UserPath
 from seamgate.settings.headers import Headers
-from seamgate.settings.model import PositiveInt, Settings
+from seamgate.settings.model import Block, IgnoredKey, PositiveInt, Settings, UserPath
 from seamgate.settings.tls import ClientTLS, ServerTLS
 
 Scalar = str | int | float | bool

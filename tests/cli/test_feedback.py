@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from seamgate.cli import feedback as command
+from seamgate.cli import consent as command
 from seamgate.cli.main import app
 from seamgate.service.admin import upstream
 from seamgate.settings.errors import SetupError

@@ -23,8 +23,7 @@ from seamgate.service.config.policy import PolicyFile
 from seamgate.service.config.schema import docstrings
 from seamgate.service.config.short import ShortForm
 from seamgate.service.telemetry.config import TelemetryConfig
-from seamgate.settings.block import IgnoredKey
-from seamgate.settings.model import Duration
+from seamgate.settings.model import Duration, IgnoredKey
 from seamgate.settings.tls import ClientTLS, ServerTLS
 
 PAGE = Path(__file__).parents[2] / "docs/reference.md"

@@ -15,9 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from seamgate.otlp.batch import Signal
 from seamgate.service.config.load import load
 from seamgate.service.status import ExporterStatus, Status
-from seamgate.service.telemetry.health import serve_health
 from seamgate.service.telemetry.meters import Meters
-from seamgate.service.telemetry.serve import serve_metrics
+from seamgate.service.telemetry.serve import serve_health, serve_metrics
 from seamgate.settings.errors import SetupError
 from tests.support.gateway import configuration, eventually
 from tests.support.records import feedback, message

@@ -1,18 +1,25 @@
-"""`seamgate validate`."""
+"""The commands that read a configuration: `validate`, `print-config`, `components`, `schema`."""
 
 import json
+import sys
+from importlib.metadata import entry_points, version
 from typing import Any
+
+from ruamel.yaml import YAML
 
 from seamgate.cli.options import AsJson, Configs, ModeFlag, Sets, Upstream
 from seamgate.cli.terminal import harmless
 from seamgate.otlp.batch import Signal
 from seamgate.processors.gate.config import GateConfig, Mode
+from seamgate.processors.python.config import ENTRY_POINTS
+from seamgate.service.config.components import TYPES, summary
+from seamgate.service.config.effective import shown
 from seamgate.service.config.load import load
-from seamgate.service.consent import is_usage
+from seamgate.service.config.schema import json_schema
 from seamgate.service.plan import Pipeline, Plan
 
 
-def command(
+def validate(
     configs: Configs = None,
     sets: Sets = None,
     mode: ModeFlag = None,
@@ -55,6 +62,8 @@ def _describe(pipeline: Pipeline, plan: Plan) -> dict[str, Any]:
 
 
 def _what_is_sent(gate: GateConfig, pipeline: Pipeline) -> str:
+    from seamgate.service.consent import is_usage
+
     if gate.mode is not Mode.FEEDBACK_ONLY:
         return "everything" if gate.mode is Mode.FULL else "nothing"
     if is_usage(pipeline, gate):
@@ -78,3 +87,47 @@ def _as_text(report: dict[str, Any]) -> str:
     lines += [f"Policy in force: {path}" for path in report["policy"]]
     lines += [f"Note: {note}" for note in report["notes"]]
     return "\n".join([*lines, "The configuration is valid."])
+
+
+def print_config(
+    configs: Configs = None,
+    sets: Sets = None,
+    mode: ModeFlag = None,
+    upstream: Upstream = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the configuration in effect: the native form, with its defaults and no secrets."""
+    form = shown(load(configs, sets=sets, mode=mode, upstream=upstream).effective)
+    if as_json:
+        print(json.dumps(form, indent=2))
+        return
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.allow_unicode = sys.stdout.encoding.lower() == "utf-8"
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(form, sys.stdout)
+
+
+def components(_configs: Configs = None, as_json: AsJson = False) -> None:
+    """List the components that a configuration can name. They are the same for any --config."""
+    sections = {
+        section: [{"name": kind, "summary": summary(section, kind)} for kind in types]
+        for section, types in TYPES.items()
+    }
+    sections["python_processors"] = [
+        {"name": entry.name, "summary": entry.value} for entry in entry_points(group=ENTRY_POINTS)
+    ]
+    if as_json:
+        build = {"command": "seamgate", "version": version("seamgate")}
+        print(json.dumps({"buildinfo": build, **sections}, indent=2))
+        return
+    for section, listed in sections.items():
+        if listed:
+            print(f"{section}:")
+        for component in listed:
+            print(f"  {component['name'] + ':':<17} {component['summary']}")
+
+
+def schema() -> None:
+    """Print a JSON Schema of the configuration, in both its forms, for editors."""
+    print(json.dumps(json_schema(), indent=2))

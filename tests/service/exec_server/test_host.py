@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from seamgate.service.admin.channel import Gone
-from seamgate.service.exec_server.leases import Leases
+from seamgate.service.exec_server.host import Leases
 
 
 def test_a_transient_gateway_stops_with_its_last_lease_and_gives_no_more():
