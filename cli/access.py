@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seamgate.cli.terminal import counted, moment, one_line
-from seamgate.processors.gate.config import GateConfig, Mode
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate, GateConfig, Mode
 from seamgate.service.admin.api import AdminApi
 from seamgate.service.admin.client import connect_admin
 from seamgate.service.admin.listing import StoredSession

@@ -14,8 +14,7 @@ from seamgate.otlp.codec import decode
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.text.fields import Field, open_message
 from seamgate.processors.chain import Chain, Context
-from seamgate.processors.gate.config import GateConfig
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate, GateConfig
 from seamgate.processors.layout import Layout, Layouts
 from seamgate.processors.memory.session import remember
 from seamgate.processors.redaction.explain import Reason, explain

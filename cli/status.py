@@ -9,8 +9,7 @@ from seamgate.cli.options import AsJson, Configs, Sets
 from seamgate.cli.terminal import by_name, counted, one_line, painter, print_json, size, span
 from seamgate.processors.gate.config import Mode
 from seamgate.service.status import ExporterStatus, Status
-from seamgate.spool.config import SpoolConfig
-from seamgate.spool.directory import DATABASE
+from seamgate.spool.directory import DATABASE, SpoolConfig
 
 MEANING: dict[str, str] = {
     Mode.FULL: "every record leaves, redacted",

@@ -11,8 +11,7 @@ from msgspec import Struct, msgpack, structs
 from seamgate.otlp.batch import Signal
 from seamgate.otlp.identity import Position
 from seamgate.processors.config import ProcessorConfig
-from seamgate.processors.gate.config import GateConfig, Mode
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate, GateConfig, Mode
 from seamgate.processors.gate.history import END, START, History, Window
 from seamgate.processors.redaction.config import RedactionConfig
 from seamgate.service.plan import Pipeline

@@ -9,8 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
-from seamgate.processors.gate.config import Mode
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate, Mode
 from seamgate.receiver.budget import Budget
 from seamgate.receiver.consumer import Intake
 from seamgate.receiver.server import Listeners

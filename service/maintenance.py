@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from seamgate.receiver.answers import describe
 from seamgate.service import heap
-from seamgate.spool import releases, retention, space
+from seamgate.spool import releases, retention
 from seamgate.spool.database import SpoolError
 from seamgate.spool.store import Spool
 
@@ -71,7 +71,7 @@ class Maintenance:
         with self._spool.transaction() as db:
             before = time.time() - self._spool.config.retention
             retention.expire(db, before, queued_too=not self._sending)
-            space.forget_traces(db, before, self._spool.limit)
+            retention.forget_traces(db, before, self._spool.limit)
         self._spool.delete_copies(before)
-        while self._spool.step(lambda db: space.trim_bookkeeping(db, self._spool.limit)):
+        while self._spool.step(lambda db: retention.trim_bookkeeping(db, self._spool.limit)):
             pass

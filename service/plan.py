@@ -11,7 +11,7 @@ from seamgate.processors.gate.config import GateConfig
 from seamgate.receiver.config import ReceiverConfig
 from seamgate.service.telemetry.config import HealthConfig, TelemetryConfig
 from seamgate.settings.bearer import Authenticators
-from seamgate.spool.config import SpoolConfig
+from seamgate.spool.directory import SpoolConfig
 
 
 @dataclass(frozen=True, slots=True)

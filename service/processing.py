@@ -11,7 +11,7 @@ from seamgate.otlp.codec import decode
 from seamgate.otlp.errors import Invalid
 from seamgate.otlp.identity import Role
 from seamgate.processors.chain import Chain, Context
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate
 from seamgate.receiver.consumer import Export
 from seamgate.service.consent import is_usage, strips
 from seamgate.service.plan import Pipeline

@@ -6,7 +6,7 @@ from seamgate.otlp.batch import Signal
 from seamgate.processors.gate.config import Mode
 from seamgate.service import consent
 from seamgate.service.plan import Plan
-from seamgate.spool import exporters, gate, outbox, queue, releases, retention
+from seamgate.spool import last_run, outbox, queue, releases, retention
 from seamgate.spool.database import Db
 
 
@@ -23,14 +23,14 @@ def reconcile(db: Db, plan: Plan, *, starting: bool = True) -> None:
     if plan.gate.mode is not Mode.DISABLED:
         _follow_renames(db, plan)
         configs = {name: route.exporter for name, route in plan.routes.items()}
-        exporters.register(db, [(name, it.origin, it.destination) for name, it in configs.items()])
+        last_run.register(db, [(name, it.origin, it.destination) for name, it in configs.items()])
         queue.set_aside_strays(db, now)
-    gate.save(db, plan.gate.model_dump_json())
+    last_run.save_gate(db, plan.gate.model_dump_json())
 
 
 def _follow_renames(db: Db, plan: Plan) -> None:
     """An exporter that is new takes over the records and the counters of one that is gone."""
-    before = exporters.origins(db)
+    before = last_run.origins(db)
     logs = {name for p in plan.pipelines if p.signal is Signal.LOGS for name in p.exporters}
     pairs = sorted(
         (route.exporter.origin != origin, new not in logs, old, new)
@@ -42,4 +42,4 @@ def _follow_renames(db: Db, plan: Plan) -> None:
     for *_, old, new in pairs:
         if not {old, new} & taken:
             taken |= {old, new}
-            exporters.rename(db, old, new)
+            last_run.rename(db, old, new)

@@ -11,7 +11,7 @@ from operator import itemgetter
 from msgspec import Struct, json, structs
 
 from seamgate.otlp.identity import Position
-from seamgate.spool import chunks, counters, exporters, outbox, rows
+from seamgate.spool import chunks, counters, last_run, outbox, rows
 from seamgate.spool.chunks import Manifest
 from seamgate.spool.counters import Account, Entries
 from seamgate.spool.database import Db
@@ -152,7 +152,7 @@ def _runs(
 
 
 def _queue(db: Db, runs: list[Run], authority: str, at: Position, now: float) -> None:
-    origins, released = exporters.origins(db), Entries()
+    origins, released = last_run.origins(db), Entries()
     consent = {"authority": authority, "consent_seq": at.seq, "consent_time": at.time}
     remaining: dict[int | None, tuple[Slice, Manifest, set[int]]] = {}
     slices = []

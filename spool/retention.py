@@ -1,12 +1,14 @@
-"""Changes to whole kinds of stored records: expiry, eviction and erasure."""
+"""What goes from the spool, and when: by age, for room, or on a person's word."""
 
 import json
+import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from enum import StrEnum
 
-from seamgate.spool import losses, outbox, traces
-from seamgate.spool.database import Db
-from seamgate.spool.losses import Loss
+from seamgate.spool import chunks, ledger, outbox, sessions, traces
+from seamgate.spool.database import Db, SpoolError, bytes_used
 
 DISCARDED = "discarded"
 
@@ -24,6 +26,81 @@ _AGES = (
     ("memories", "seen"),
     ("losses", "at"),
 )
+# Both stop short of the limit, so that feedback still gets into a full spool.
+_HOLDING_SHARE, _QUEUE_SHARE = 0.9, 0.95
+# Eviction looks at every session, so each one makes room for many requests.
+_HEADROOM = 0.01
+# However large a queue grows, it leaves this much to held sessions.
+_SMALLEST_SESSIONS_SHARE = 0.05
+_LEDGER_SHARE, _SESSIONS_SHARE, _TRACES_SHARE = 0.05, 0.1, 0.02
+# One session's identities then take about half of all sessions' share.
+_BYTES_FOR_EACH_IDENTITY = 512
+_FORGOTTEN_AT_ONCE = 100_000
+_log = logging.getLogger("seamgate.spool")
+_WARNED_FOR = 7 * 24 * 3600.0
+# A full spool evicts again and again.
+_LOGGED_EVERY = 60.0
+
+
+class Loss(StrEnum):
+    """One that nobody asked for. `status` warns of it for a week, though its cause has passed."""
+
+    EXPIRED = "expired"
+    EVICTED = "evicted"
+    CORRUPT = "corrupt"
+    MEMORY = "memory"
+    FULL_MEMORY = "full_memory"
+
+
+_WARNINGS = {
+    Loss.EXPIRED: "Records that were allowed to leave expired unsent ({:,}).",
+    Loss.EVICTED: "The spool was full, so held records were evicted from the largest sessions "
+    "({:,}). Raise file_storage's max_size_mib to keep more.",
+    Loss.CORRUPT: "The spool was damaged on disk. What could be read was kept, and the other "
+    "records ({:,}) were dropped as corrupt.",
+    Loss.MEMORY: "The damage reached what sessions remember of their secrets and struck texts. "
+    "Read a session before you share it, and strike again where needed.",
+    Loss.FULL_MEMORY: "A session's memory is full, so it learns no more secrets. The rules still "
+    "mask what they find, but not where it recurs with nothing to know it by.",
+}
+
+
+def note_loss(db: Db, loss: Loss, records: int = 0) -> None:
+    now = time.time()
+    db.execute("DELETE FROM losses WHERE at < ?", (now - _WARNED_FOR,))
+    found = db.execute("SELECT records, at FROM losses WHERE reason = ?", (loss,)).fetchone()
+    earlier, at = found or (0, 0.0)
+    db.execute("INSERT OR REPLACE INTO losses VALUES (?, ?, ?)", (loss, earlier + records, now))
+    if now // _LOGGED_EVERY != at // _LOGGED_EVERY:
+        _log.warning("%s", _WARNINGS[loss].format(earlier + records))
+
+
+def warnings(db: Db) -> list[str]:
+    query = "SELECT reason, records FROM losses WHERE at >= ? ORDER BY at"
+    rows = db.execute(query, (time.time() - _WARNED_FOR,))
+    return [_WARNINGS[reason].format(records) for reason, records in rows]
+
+
+def _lose(db: Db, loss: Loss, where: str, *values: object) -> None:
+    """Drop slices, and leave a warning. With several exporters, each record counts once."""
+    query = f"SELECT sum(items) AS n FROM outbox WHERE {where} GROUP BY +exporter ORDER BY n DESC"
+    if most := db.execute(query, values).fetchone():
+        outbox.drop(db, loss, where, *values)
+        note_loss(db, loss, most[0])
+
+
+def drop_damaged(db: Db, chunk: int, exporter: str) -> None:
+    """For one exporter: another may have a sound copy on its way."""
+    _lose(db, Loss.CORRUPT, "parcel = ? AND exporter = ?", chunk, exporter)
+
+
+def discard(db: Db, session: int) -> None:
+    strays = json.dumps([chunk for chunk, _ in traces.strays(db, session)])
+    outbox.drop(db, _NO_SESSION, "parcel IN (SELECT value FROM json_each(?))", strays)
+    outbox.drop(db, DISCARDED, "session = ?", session)
+
+
+# By age
 
 
 def expire(db: Db, before: float, *, queued_too: bool) -> None:
@@ -33,7 +110,38 @@ def expire(db: Db, before: float, *, queued_too: bool) -> None:
     _lose(db, Loss.EXPIRED, unsent, before, queued_too)
 
 
-def evict(db: Db, size: int, spared: Collection[int], now: float, reserve: int) -> None:
+def shift_times(db: Db, seconds: float) -> None:
+    """Keep every age as it was, across a jump of the clock."""
+    for table, column in _AGES:
+        db.execute(f"UPDATE {table} SET {column} = {column} + ?", (seconds,))
+
+
+def clamp_times(db: Db, now: float) -> None:
+    """A record from the future would never expire."""
+    for table, column in _AGES:
+        db.execute(f"UPDATE {table} SET {column} = ?1 WHERE {column} > ?1", (now,))
+
+
+# For room
+
+
+def make_room(db: Db, limit: int, now: float, consenting: Collection[int]) -> bool:
+    """After a write: evict what must go, or refuse the write. Returns whether any is to wipe."""
+    if bytes_used(db) <= limit * _HOLDING_SHARE:
+        return False
+    if _used(db) > limit * _HOLDING_SHARE:
+        trim_bookkeeping(db, limit)
+        excess = _used(db) - int(limit * (_HOLDING_SHARE - _HEADROOM))
+        _evict(db, excess, consenting, now, int(limit * _SMALLEST_SESSIONS_SHARE))
+    if _used(db) > limit * (1 if consenting else _QUEUE_SHARE):
+        raise SpoolError("it is full of records that wait for the upstream")
+    # Wiping is left to the background, unless senders outrun it.
+    while (excess := bytes_used(db) - limit) > 0 and chunks.wipe_trash(db, excess):
+        pass
+    return bool(chunks.trash_size(db))
+
+
+def _evict(db: Db, size: int, spared: Collection[int], now: float, reserve: int) -> None:
     """Drop held records to free `size` bytes: first traces with no session, then whole sessions.
 
     What is arriving now is not dropped: if it does not fit, its sender must be told. Nor are the
@@ -48,10 +156,10 @@ def evict(db: Db, size: int, spared: Collection[int], now: float, reserve: int) 
             size, last = size - freed, chunk
     outbox.drop(db, _NO_SESSION, f"{unlisted} AND +parcel <= ?", now, last)
 
-    sessions = list(_largest_first(db, spared, now)) if size > 0 else []
-    size = min(size, sum(freed for _, freed in sessions) - reserve)
+    held = list(_largest_first(db, spared, now)) if size > 0 else []
+    size = min(size, sum(freed for _, freed in held) - reserve)
     chosen = []
-    for session, freed in sessions:
+    for session, freed in held:
         if size > 0:
             size -= freed
             chosen.append(session)
@@ -84,32 +192,35 @@ def _largest_first(db: Db, spared: Collection[int], now: float) -> Iterator[tupl
         yield session, size
 
 
-def _lose(db: Db, loss: Loss, where: str, *values: object) -> None:
-    """Drop slices, and leave a warning. With several exporters, each record counts once."""
-    query = f"SELECT sum(items) AS n FROM outbox WHERE {where} GROUP BY +exporter ORDER BY n DESC"
-    if most := db.execute(query, values).fetchone():
-        outbox.drop(db, loss, where, *values)
-        losses.note(db, loss, most[0])
+def trim_bookkeeping(db: Db, limit: int) -> bool:
+    """Forget the oldest ledger entries and idle sessions past their share. Returns if more may."""
+    ledger.trim(db, int(limit * _LEDGER_SHARE))
+    shortened = _shorten_longest(db, limit // _BYTES_FOR_EACH_IDENTITY)
+    return sessions.forget_oldest(db, int(limit * _SESSIONS_SHARE)) or shortened
 
 
-def discard(db: Db, session: int) -> None:
-    strays = json.dumps([chunk for chunk, _ in traces.strays(db, session)])
-    outbox.drop(db, _NO_SESSION, "parcel IN (SELECT value FROM json_each(?))", strays)
-    outbox.drop(db, DISCARDED, "session = ?", session)
+def forget_traces(db: Db, before: float, limit: int) -> None:
+    traces.forget(db, before, int(limit * _TRACES_SHARE))
 
 
-def drop_damaged(db: Db, chunk: int, exporter: str) -> None:
-    """For one exporter: another may have a sound copy on its way."""
-    _lose(db, Loss.CORRUPT, "parcel = ? AND exporter = ?", chunk, exporter)
+def _shorten_longest(db: Db, most: int) -> bool:
+    """A session that never ends is never idle, so it forgets its lowest seqs instead.
+
+    Resends and crashes both repeat recent seqs, and the run boundaries are kept apart.
+    """
+    query = "SELECT id, identities FROM sessions WHERE identities > ? ORDER BY identities DESC"
+    if not (longest := db.execute(query, (most,)).fetchone()):
+        return False
+    session, count = longest[0], min(longest[1] - most, _FORGOTTEN_AT_ONCE)
+    db.execute(
+        """DELETE FROM identities WHERE session = ?1 AND (seq, time) IN (
+               SELECT seq, time FROM identities WHERE session = ?1 ORDER BY seq, time LIMIT ?2
+           )""",
+        (session, count),
+    )
+    db.execute("UPDATE sessions SET identities = identities - ? WHERE id = ?", (count, session))
+    return True
 
 
-def shift_times(db: Db, seconds: float) -> None:
-    """Keep every age as it was, across a jump of the clock."""
-    for table, column in _AGES:
-        db.execute(f"UPDATE {table} SET {column} = {column} + ?", (seconds,))
-
-
-def clamp_times(db: Db, now: float) -> None:
-    """A record from the future would never expire."""
-    for table, column in _AGES:
-        db.execute(f"UPDATE {table} SET {column} = ?1 WHERE {column} > ?1", (now,))
+def _used(db: Db) -> int:
+    return bytes_used(db) - chunks.trash_size(db)

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from msgspec import Struct, json, structs
 
-from seamgate.spool import chunks, counters, exporters, gate, losses, outbox, sessions, stats
+from seamgate.spool import chunks, counters, last_run, outbox, retention, sessions, stats
 from seamgate.spool.counters import Account, Entries
 from seamgate.spool.damaged import DamagedFile, DamageError, Row
 from seamgate.spool.database import Db, connect
-from seamgate.spool.losses import Loss
 from seamgate.spool.outbox import Authority, Slice, State
+from seamgate.spool.retention import Loss
 
 _log = logging.getLogger("seamgate.spool")
 
@@ -104,9 +104,9 @@ def _repair(damaged: DamagedFile, db: Db, incomplete: set[str]) -> None:
 
     added = counters.read(db) - before
     lost = (records for (*_, reason), records in added.items() if reason == Loss.CORRUPT)
-    losses.note(db, Loss.CORRUPT, max(lost, default=0))
+    retention.note_loss(db, Loss.CORRUPT, max(lost, default=0))
     if "memories" in incomplete:
-        losses.note(db, Loss.MEMORY)
+        retention.note_loss(db, Loss.MEMORY)
 
 
 def _unaccounted(db: Db) -> Counter[str]:
@@ -166,9 +166,9 @@ def _replacements(db: Db, chunk: int, lost: list[_LostSlice]) -> Iterator[Slice]
     new = new.cut(stored.manifest, start, len(positions), trace=lost[0].trace)
     queues, origins = (
         {(it.exporter, it.signal) for it in lost if it.exporter},
-        exporters.origins(db),
+        last_run.origins(db),
     )
-    is_full = json.decode(gate.load(db) or "{}").get("mode") == "FULL"
+    is_full = json.decode(last_run.gate(db) or "{}").get("mode") == "FULL"
     if is_full and all(it.exporter for it in lost) and all(it.authority for it in kept):
         new.state, new.authority = State.QUEUED, Authority.FULL
     else:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from seamgate.spool import chunks, directory, retention, stats
-from seamgate.spool.config import SpoolConfig
 from seamgate.spool.database import Database, Db, SpoolError
+from seamgate.spool.directory import SpoolConfig
 from seamgate.spool.salvage import salvage
 
 _log = logging.getLogger("seamgate.spool")

@@ -22,8 +22,8 @@ from seamgate.service.plan import Plan
 from seamgate.settings.address import join_address, split_address
 from seamgate.settings.errors import SetupError
 from seamgate.spool import directory
-from seamgate.spool.config import SpoolConfig
 from seamgate.spool.database import SpoolError
+from seamgate.spool.directory import SpoolConfig
 
 _STARTING = "starting"
 _POLL, _NOTICEABLE, _PATIENCE = 0.02, 3.0, 120.0

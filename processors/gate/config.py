@@ -1,4 +1,4 @@
-"""The `mode_gate` block."""
+"""The `mode_gate` block, and the gate that it sets up."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -17,6 +17,9 @@ from seamgate.profiles.model import Profile, built_in, with_built_in
 from seamgate.settings.model import Settings
 
 AUTO = "auto"
+DISABLED_NOTICE = (
+    "session telemetry is DISABLED; nothing will be shared and this feedback remains local"
+)
 
 
 class Mode(StrEnum):
@@ -74,3 +77,24 @@ class GateConfig(Settings):
                     f"attributes under recognize, or set profile: {name}"
                 )
         return self
+
+
+class Gate:
+    """The settings, ready for use."""
+
+    def __init__(self, config: GateConfig) -> None:
+        # A command that only loads a configuration does without protobuf.
+        from seamgate.processors.gate.identity import Identifier
+
+        self.config, self.mode = config, config.mode
+        self.profiles = config.all_profiles()
+        only = None if config.profile == AUTO else config.profile
+        self.identify = Identifier(self.profiles, only).identify
+
+    def __reduce__(self) -> tuple[type["Gate"], tuple[GateConfig]]:
+        return Gate, (self.config,)
+
+    def is_floored(self, *, versioned: bool) -> bool:
+        """Whether feedback reaches back only to the start of its run."""
+        # A harness that states its format has already applied its own rule, from seq 0.
+        return not versioned and not self.config.include_earlier_runs

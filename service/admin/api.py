@@ -9,8 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from seamgate.otlp.batch import Record
-from seamgate.processors.gate.config import GateConfig, Mode
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate, GateConfig, Mode
 from seamgate.profiles.model import Profile
 from seamgate.service import consent
 from seamgate.service.admin import release_preview
@@ -21,9 +20,8 @@ from seamgate.service.status import Status
 from seamgate.settings.errors import SetupError
 from seamgate.spool import (
     chunks,
-    exporters,
     exposures,
-    gate,
+    last_run,
     ledger,
     memories,
     outbox,
@@ -75,7 +73,7 @@ class AdminApi:
         self._spool, self._on_queued, self._ignored = spool, on_queued, ignored
         self._running, self._processing = running is not None, processing
         with spool.transaction() as db:
-            self._gate = running or GateConfig.model_validate_json(gate.load(db) or "{}")
+            self._gate = running or GateConfig.model_validate_json(last_run.gate(db) or "{}")
         self._last_gate = self._gate
 
     def is_running(self) -> bool:
@@ -189,7 +187,7 @@ class AdminApi:
     def destinations(self) -> dict[str, str]:
         """By exporter."""
         with self._spool.transaction() as db:
-            return exporters.destinations(db)
+            return last_run.destinations(db)
 
     def share(self, key: str, approval: Approval, destinations: dict[str, str]) -> None:
         """Release what a person has approved for these destinations. No window stays open."""
@@ -199,7 +197,7 @@ class AdminApi:
             now = release_preview.outlook(db, row, Gate(self._gate))
             if not now.is_sending or (now.refusal and not now.reach.doubted):
                 raise SetupError(now.refusal)
-            if exporters.destinations(db) != destinations:
+            if last_run.destinations(db) != destinations:
                 raise SetupError(release_preview.MOVED)
             release_preview.release(db, row, approval, time.time())
         self._on_queued()
@@ -260,7 +258,7 @@ class AdminApi:
             counts = Discarded(stats.stored(db, row.id), self._in_flight(row.id))
             retention.discard(db, row.id)
             self._memory.discard(db, row)
-            exporters.forget_quotes(db)
+            last_run.forget_quotes(db)
             consent.withdraw(db, row, time.time())
         self._spool.erase()
         return counts

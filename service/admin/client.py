@@ -9,9 +9,8 @@ from typing import cast
 from seamgate.service.admin.api import AdminApi
 from seamgate.service.admin.channel import Gone, Remote, connect
 from seamgate.settings.errors import SetupError
-from seamgate.spool.config import SpoolConfig
 from seamgate.spool.database import Closed, SpoolError
-from seamgate.spool.directory import InUse
+from seamgate.spool.directory import InUse, SpoolConfig
 from seamgate.spool.store import Spool
 
 _PATIENCE = 30.0

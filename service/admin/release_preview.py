@@ -12,8 +12,7 @@ from msgspec import Struct, structs
 
 from seamgate.otlp.batch import Batch, Record, Signal
 from seamgate.otlp.identity import Position
-from seamgate.processors.gate.config import Mode
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate, Mode
 from seamgate.processors.gate.history import END, START
 from seamgate.profiles.model import Profile
 from seamgate.service import consent

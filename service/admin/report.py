@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from seamgate.service import consent
 from seamgate.service.status import ExporterStatus, Records, Status
-from seamgate.spool import counters, exporters, losses, stats
+from seamgate.spool import counters, last_run, retention, stats
 from seamgate.spool.counters import NOBODY, Account, Entries
 from seamgate.spool.database import bytes_used
 from seamgate.spool.outbox import State
@@ -20,8 +20,8 @@ def report(
 ) -> Status:
     """`ignored` is what a gateway in DISABLED has been sent, which no spool records."""
     with spool.transaction() as db:
-        entries, totals, faults = counters.read(db), stats.totals(db), exporters.faults(db)
-        destinations, used = exporters.destinations(db), bytes_used(db)
+        entries, totals, faults = counters.read(db), stats.totals(db), last_run.faults(db)
+        destinations, used = last_run.destinations(db), bytes_used(db)
         (listed, unlisted), kept_back = stats.held(db), consent.kept_back(db)
     held = listed + unlisted
     names = dict.fromkeys([*destinations, *(name for name, _, _ in entries if name != NOBODY)])
@@ -93,7 +93,7 @@ def _warnings(status: Status, spool: Spool) -> Iterator[str]:
     if status.queued and status.spool_bytes > _NEARLY_FULL * status.spool_limit:
         yield "The spool is nearly full: held sessions are evicted, then requests are refused."
     with spool.transaction() as db:
-        yield from losses.warnings(db)
+        yield from retention.warnings(db)
 
 
 def _exporter(
@@ -101,7 +101,7 @@ def _exporter(
     destination: str,
     entries: Entries,
     totals: list[stats.Total],
-    faults: list[exporters.Fault],
+    faults: list[last_run.Fault],
 ) -> ExporterStatus:
     stored = [total for total in totals if total.exporter == name]
     items = sum((Counter({it.state: it.items}) for it in stored), Counter[str]())

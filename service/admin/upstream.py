@@ -14,14 +14,13 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from seamgate.processors.gate.config import Mode
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate, Mode
 from seamgate.service.config import effective
 from seamgate.service.config.expansion import escape
 from seamgate.service.config.load import load
 from seamgate.service.plan import Plan, Route
 from seamgate.settings.errors import SetupError
-from seamgate.spool import exporters, stats
+from seamgate.spool import last_run, stats
 from seamgate.spool.directory import write_private
 from seamgate.spool.store import Spool
 
@@ -63,7 +62,7 @@ def _pauses(spool: Spool, session: int) -> Iterator[float]:
     while True:
         with spool.transaction() as db:
             queued = stats.queued(db, session)
-            is_failing = any(it.failing for it in exporters.faults(db))
+            is_failing = any(it.failing for it in last_run.faults(db))
         if queued != before:
             before, moved = queued, time.monotonic()
         elif is_failing and time.monotonic() > moved + _GRACE:

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from seamgate.service.plan import Backoff, Batching
 from seamgate.settings.model import Block, Duration, IgnoredKey, PositiveInt, Settings
-from seamgate.spool.config import SpoolConfig
+from seamgate.spool.directory import SpoolConfig
 
 Count = Annotated[int, Field(strict=True, ge=0)]
 Percentage = Annotated[Count, Field(le=100)]

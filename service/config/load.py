@@ -21,7 +21,7 @@ from seamgate.service.config.resolve import read_storage, resolve
 from seamgate.service.config.sources import Sources, depth_in, report
 from seamgate.service.config.tree import Tree
 from seamgate.service.plan import Plan
-from seamgate.spool.config import SpoolConfig
+from seamgate.spool.directory import SpoolConfig
 
 _SECTIONS = (*TYPES, "service")
 

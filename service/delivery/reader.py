@@ -18,7 +18,7 @@ from seamgate.service.consent import authorities
 from seamgate.service.memory.sessions import SessionMemory
 from seamgate.service.plan import Route
 from seamgate.service.processing import Processing
-from seamgate.spool import chunks, counters, exporters, ledger, queue
+from seamgate.spool import chunks, counters, last_run, ledger, queue
 from seamgate.spool.counters import Account, Entries
 from seamgate.spool.database import Db, SpoolError
 from seamgate.spool.outbox import Slice, State
@@ -150,7 +150,7 @@ class QueueReader:
             self._logged = ""
         if (reason, quote, failing) != before:
             said = _escaped(self._redacted(quote)) if quote else ""
-            self._unwritten = f"{reason}{exporters.QUOTE}{said}" if said else reason, failing
+            self._unwritten = f"{reason}{last_run.QUOTE}{said}" if said else reason, failing
         self.write_down()
 
     def write_down(self) -> None:
@@ -170,7 +170,7 @@ class QueueReader:
                     self.in_flight.discard(in_flight)
                 fault, self._unwritten = self._unwritten, None
                 if fault:
-                    exporters.note(db, self.name, self.signal, fault[0], time.time(), fault[1])
+                    last_run.note_fault(db, self.name, self.signal, fault[0], time.time(), fault[1])
         except SpoolError:
             self.unsettled.extendleft([in_flight] if in_flight else [])
             self._unwritten = self._unwritten or fault

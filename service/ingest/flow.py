@@ -12,7 +12,7 @@ from typing import Protocol
 from seamgate.otlp.batch import Batch, Signal
 from seamgate.otlp.errors import Refusal, Unavailable
 from seamgate.otlp.identity import Role
-from seamgate.processors.gate.gate import DISABLED_NOTICE
+from seamgate.processors.gate.config import DISABLED_NOTICE
 from seamgate.processors.outcome import WITHHELD_BY_PROCESSOR, WITHHELD_BY_RULE
 from seamgate.processors.redaction.mask import STRUCK
 from seamgate.receiver.answers import Receipt, no_pipeline
@@ -27,7 +27,7 @@ from seamgate.service.plan import Pipeline, Plan
 from seamgate.service.processing import Processing
 from seamgate.service.telemetry.logs import notices
 from seamgate.service.telemetry.meters import Meters
-from seamgate.spool import releases, space
+from seamgate.spool import releases, retention
 from seamgate.spool.database import SpoolError
 from seamgate.spool.outbox import Slice
 from seamgate.spool.store import Spool
@@ -148,7 +148,7 @@ class Ingest:
                 writer, consenting = admission.writer, admission.consenting
                 if consenting:
                     releases.advance(db, now)
-                evicted = writer.stored and space.make_room(db, spool.limit, now, consenting)
+                evicted = writer.stored and retention.make_room(db, spool.limit, now, consenting)
         except SpoolError as error:
             raise Unavailable(f"the spool cannot take the request: {error}") from None
         for job in jobs:

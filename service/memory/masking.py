@@ -9,7 +9,7 @@ from typing import Protocol
 from seamgate.otlp.batch import Batch, Record, Signal
 from seamgate.otlp.identity import Role
 from seamgate.processors.chain import Chain, Context
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate
 from seamgate.processors.layout import Layouts, keep_gate_fields
 from seamgate.processors.memory.session import Memory, Sighting
 from seamgate.processors.outcome import total_findings

@@ -21,7 +21,7 @@ from seamgate.otlp.identity import Position, Session
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.text.views import shallow
 from seamgate.processors.chain import Chain
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate
 from seamgate.processors.memory.session import Memory, Sighting
 from seamgate.receiver.answers import describe
 from seamgate.service.memory.exposures import Exposures

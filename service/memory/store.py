@@ -11,9 +11,9 @@ from msgspec import DecodeError, Struct, msgpack
 from seamgate.processors.memory.entries import EntryKind, MemoryEntry
 from seamgate.processors.memory.fingerprints import Fingerprinter
 from seamgate.processors.memory.session import MOST_ENTRIES, Memory
-from seamgate.spool import losses, memories
+from seamgate.spool import memories, retention
 from seamgate.spool.database import Db
-from seamgate.spool.losses import Loss
+from seamgate.spool.retention import Loss
 from seamgate.spool.store import Spool
 
 _SHARE_OF_SPOOL, _STORED_ENTRY = 0.1, 64
@@ -95,7 +95,7 @@ class MemoryStore:
             self._cache[key] = session
         memories.put(db, rows)
         if full := [it.memory for it in self._used.values() if it.memory.refused]:
-            losses.note(db, Loss.FULL_MEMORY)
+            retention.note_loss(db, Loss.FULL_MEMORY)
         for memory in full:
             memory.refused = False
 
@@ -121,7 +121,7 @@ class MemoryStore:
             try:
                 contents = _decode(row.contents)
             except DecodeError:
-                losses.note(db, Loss.MEMORY)
+                retention.note_loss(db, Loss.MEMORY)
             else:
                 session.memory = Memory(self.fingerprinter, contents.entries, contents.calls)
                 session.struck_records = contents.struck_records

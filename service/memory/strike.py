@@ -12,7 +12,7 @@ from seamgate.processors.redaction.mask import STRUCK
 from seamgate.service.memory.sessions import SessionMemory
 from seamgate.service.memory.store import Remembered
 from seamgate.settings.errors import SetupError
-from seamgate.spool import chunks, exporters, outbox, rewrite, sessions, stats, traces
+from seamgate.spool import chunks, last_run, outbox, rewrite, sessions, stats, traces
 from seamgate.spool.database import Db
 
 Copy = tuple[str, int, int]
@@ -57,7 +57,7 @@ def strike(
         if texts:
             memory.learned(db, session, traces.strays(db, row.id))
         memory.exposures.forget_recent()
-        exporters.forget_quotes(db)
+        last_run.forget_quotes(db)
     memory.settle()
     memory.spool.erase()
     with memory.transaction():

@@ -16,8 +16,7 @@ with atheris.instrument_imports(include=["seamgate"]):
     from seamgate.otlp.errors import Malformed, Refusal
     from seamgate.otlp.json import plain
     from seamgate.otlp.signals import SCHEMAS
-    from seamgate.processors.gate.config import GateConfig
-    from seamgate.processors.gate.gate import Gate
+    from seamgate.processors.gate.config import Gate, GateConfig
 
 from tests.support.records import event, request
 

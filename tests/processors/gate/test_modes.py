@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from seamgate.processors.gate.gate import DISABLED_NOTICE
+from seamgate.processors.gate.config import DISABLED_NOTICE
 from tests.support.records import OPS, event, feedback, message, request, shutdown
 
 SPAN = {"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "tool call"}]}]}]}

@@ -6,8 +6,7 @@ import pytest
 
 from seamgate.otlp.batch import Encoding, Signal
 from seamgate.otlp.codec import decode
-from seamgate.processors.gate.config import GateConfig
-from seamgate.processors.gate.gate import Gate
+from seamgate.processors.gate.config import Gate, GateConfig
 from seamgate.settings.errors import SetupError
 from tests.support.records import EPOCH_MS, export, feedback, log, metric, pairs, span, span_names
 

@@ -1,4 +1,4 @@
-"""The exporters that the spool runs under, and the last fault of each."""
+"""What the spool runs under, or last did: the gate, the exporters, and the last fault of each."""
 
 from msgspec import Struct
 
@@ -13,6 +13,16 @@ class Fault(Struct):
     message: str
     at: float
     failing: bool
+
+
+def save_gate(db: Db, config: str) -> None:
+    db.execute("INSERT OR REPLACE INTO gate VALUES (1, ?)", (config,))
+
+
+def gate(db: Db) -> str | None:
+    """For commands that find no gateway running."""
+    found = db.execute("SELECT config FROM gate").fetchone()
+    return found[0] if found else None
 
 
 def origins(db: Db) -> dict[str, str]:
@@ -41,7 +51,7 @@ def rename(db: Db, old: str, new: str) -> None:
     db.execute("DELETE FROM books WHERE exporter = ?", (old,))
 
 
-def note(db: Db, exporter: str, signal: str, fault: str, now: float, failing: bool) -> None:
+def note_fault(db: Db, exporter: str, signal: str, fault: str, now: float, failing: bool) -> None:
     """With no fault, the last one stays on record as one that has passed."""
     sender = exporter, signal
     if fault:
