@@ -1,15 +1,16 @@
-"""What a receiver hands its requests to."""
+"""What a receiver hands its requests to, and how many bytes of them it may hold."""
 
+import asyncio
 import io
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
+from typing import Self
 
 from msgspec import Struct, structs
 
 from seamgate.otlp.batch import Encoding, Signal
-from seamgate.otlp.errors import TooLarge
+from seamgate.otlp.errors import TooLarge, Unavailable
 from seamgate.receiver.answers import OnRefused, Receipt
-from seamgate.receiver.budget import Budget, Share
 from seamgate.receiver.inflate import inflate
 
 SMALL = 64 << 10
@@ -60,6 +61,43 @@ class Export(Struct, frozen=True, gc=False):
         return structs.replace(self, body=body.getvalue(), compression="")
 
 
+class Budget:
+    """The bound on the bytes of all requests that any listener has read and not answered."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self.in_flight = 0
+
+    def has_room(self, held: int, wanted: int) -> bool:
+        others = self.in_flight - held
+        # Large requests leave the last quarter to ordinary ones, which may never be sent again.
+        limit = self.max_bytes * 3 // 4 if wanted > self.max_bytes // 16 else self.max_bytes
+        # A request that is alone passes, or one above a small budget would be retried for ever.
+        return wanted <= held or not others or others + wanted <= limit
+
+
+class Share:
+    """One request's part of the budget, given back at the end of a `with` block."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._held = 0
+
+    def hold(self, size: int) -> None:
+        """Make the share `size` bytes in all."""
+        budget = self._budget
+        if not budget.has_room(self._held, size):
+            raise Unavailable("too many bytes are in flight; send the request again")
+        budget.in_flight += size - self._held
+        self._held = size
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.hold(0)
+
+
 @dataclass(frozen=True, slots=True)
 class Intake:
     """What one receiver's listeners share."""
@@ -67,12 +105,12 @@ class Intake:
     name: str
     signals: Container[Signal]
     """Those that a pipeline takes from it."""
-    consume: Callable[[Export], Awaitable[Receipt]]
+    consume: Callable[[Export], asyncio.Future[Receipt]]
     """Takes the request at once. What it returns ends with the commit, or with a `Refusal`."""
     budget: Budget
     on_refused: OnRefused
 
-    def accept(self, sent: Export, share: Share) -> Awaitable[Receipt]:
+    def accept(self, sent: Export, share: Share) -> asyncio.Future[Receipt]:
         export = sent.inflated(SMALL) or sent
         share.hold(len(export.body))
         return self.consume(export)

@@ -18,9 +18,8 @@ import grpc
 from seamgate.otlp.batch import Encoding, Signal
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.receiver.answers import Receipt, Rejection, Rejections, no_pipeline, success, too_slow
-from seamgate.receiver.budget import Share
 from seamgate.receiver.config import GrpcConfig
-from seamgate.receiver.consumer import Export, Intake
+from seamgate.receiver.consumer import Export, Intake, Share
 from seamgate.receiver.senders import Senders
 from seamgate.receiver.sockets import bind, max_connections
 from seamgate.settings.address import join_address, split_address

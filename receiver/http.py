@@ -3,28 +3,31 @@
 import asyncio
 import io
 import socket
-from typing import Self, cast
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Self
+from urllib.parse import unquote_to_bytes
 
-from aiohttp import web
-from aiohttp.http import HttpProcessingError, HttpVersion11
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
+from httptools import HttpParserError, parse_url
+from msgspec import structs
+from multidict import CIMultiDict
 
 from seamgate.otlp.batch import Encoding, Signal
-from seamgate.receiver.answers import Rejection, Rejections, no_pipeline, success, too_slow
-from seamgate.receiver.browsers import BrowserPolicy
-from seamgate.receiver.budget import Share
+from seamgate.receiver.answers import Receipt, Rejection, Rejections, no_pipeline, success
 from seamgate.receiver.config import HttpConfig
-from seamgate.receiver.connections import Connection, Connections
-from seamgate.receiver.consumer import Export, Intake, too_large
-from seamgate.receiver.senders import Senders
+from seamgate.receiver.connections import Connections, Exchange, Request, Response, response
+from seamgate.receiver.consumer import Export, Intake, Share, too_large
+from seamgate.receiver.senders import BrowserPolicy, Senders
 from seamgate.receiver.sockets import bind
 from seamgate.settings.bearer import Authenticators
 from seamgate.settings.tls import server_context
 
 _ENCODINGS = {encoding.value: encoding for encoding in Encoding}
-_EMPTY = {Encoding.PROTOBUF: b"", Encoding.JSON: b"{}"}
+_ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}}
+"""A 503 has no Retry-After: even 1 is past some agents' deadline, and would stop a retry."""
 
 
 class HttpListener:
@@ -33,12 +36,9 @@ class HttpListener:
         self._intake = intake
         self._senders = Senders(config, authenticators)
         self._browsers = BrowserPolicy(config, self._senders.header)
-        self._rejections = Rejections("http", intake.on_refused)
-        self._signals = {config.path(signal): signal for signal in Signal}
-        self._headers = {"Server": "seamgate"} | {
-            name: value.get_secret_value() for name, value in config.response_headers.items()
-        }
-        self._connections = Connections(self._answer, config)
+        self._responses = _Responses(config, Rejections("http", intake.on_refused))
+        self._signals = {config.path(signal).encode(): signal for signal in Signal}
+        self._connections = Connections(self._begin, config)
         self._servers: list[asyncio.Server] = []
         self._sockets: list[socket.socket] = []
         self.port = 0
@@ -50,7 +50,7 @@ class HttpListener:
             self._connections, former._connections = former._connections, self._connections
             self._servers, former._servers = former._servers, []
             self._sockets, self.port = former._sockets, former.port
-            self._connections.answer, self._connections.config = self._answer, config
+            self._connections.begin, self._connections.config = self._begin, config
             return
         tls = server_context(config.tls) if config.tls else None
         self._sockets = [it.dup() for it in former._sockets] if former else bind(config.endpoint)
@@ -70,57 +70,42 @@ class HttpListener:
             server.close()
         await self._connections.drain(grace_seconds, linger=linger)
 
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
-        connection = cast(Connection, request.protocol)
-        connection.begin_request()
-        media_type = request.headers.get("Content-Type", "").partition(";")[0]
-        encoding = _ENCODINGS.get(media_type.strip().lower())
-        cors: dict[str, str] = {}
+    def _begin(self, request: Request) -> Exchange:
+        headers, limit = request.headers, self.config.max_request_body_size
+        encoding = _ENCODINGS.get(headers.get("content-type", "").partition(";")[0].strip().lower())
+        cors: Mapping[str, str] = {}
         try:
-            cors = self._browsers.admit(request.method, request.headers)
-            if cors and request.method == "OPTIONS":
-                response = web.Response(status=204)
-            else:
-                response = await self._export(request, connection, encoding)
+            cors = self._browsers.admit(request.method, headers)
+            if cors and request.method == b"OPTIONS":
+                return Exchange(self._responses.build(204, cors))
+            credentials = headers.get(self._senders.header, "")
+            sender = self._senders.identify(credentials, request.certificate)
+            signal = self._signal(request)
+            if not encoding:
+                raise Rejection(415, f"the Content-Type must be {' or '.join(Encoding)}")
+            compression = self._compression(headers)
+            if int(headers.get("content-length", "").lstrip("0") or 0) > limit:
+                raise too_large(limit)
         except Exception as error:
-            response = _rejected(self._rejections.answer(error), encoding)
-        response.headers.update(self._headers | cors)
-        connection.end_request(response)
-        return response
+            return Exchange(self._responses.rejected(error, encoding, cors))
+        export = Export(
+            signal, encoding, b"", sender, "http", self._intake.name, compression, limit
+        )
+        return _Upload(export, self._intake, self._responses, cors)
 
-    async def _export(
-        self, request: web.BaseRequest, connection: Connection, encoding: Encoding | None
-    ) -> web.Response:
-        credentials = request.headers.get(self._senders.header, "")
-        sender = self._senders.identify(credentials, connection.certificate)
-        signal = self._signal(request)
-        if not encoding:
-            raise Rejection(415, f"the Content-Type must be {' or '.join(Encoding)}")
-        compression = self._compression(request)
-        with Share(self._intake.budget) as share:
-            body = await self._read(request, share)
-            # From here on the request is committed even if its client gives up and leaves.
-            connection.set_waiting(False)
-            name, limit = self._intake.name, self.config.max_request_body_size
-            sent = Export(signal, encoding, body, sender, "http", name, compression, limit)
-            receipt = await self._intake.accept(sent, share)
-        if receipt.rejected or receipt.message:
-            return _response(200, success(signal, receipt), encoding)
-        return web.Response(body=_EMPTY[encoding], content_type=encoding.value)
-
-    def _signal(self, request: web.BaseRequest) -> Signal:
-        signal = self._signals.get(request.path)
-        if not signal:
-            served = (path for path, each in self._signals.items() if each in self._intake.signals)
-            raise Rejection(404, f"the path must be {' or '.join(served)}")
-        if signal not in self._intake.signals:
+    def _signal(self, request: Request) -> Signal:
+        signals, served = self._signals, self._intake.signals
+        if not (signal := signals.get(request.target) or signals.get(_path(request.target))):
+            paths = (path.decode() for path, each in signals.items() if each in served)
+            raise Rejection(404, f"the path must be {' or '.join(paths)}")
+        if signal not in served:
             raise no_pipeline(signal)
-        if request.method != "POST":
+        if request.method != b"POST":
             raise Rejection(405, "the method must be POST")
         return signal
 
-    def _compression(self, request: web.BaseRequest) -> str:
-        named = request.headers.get("Content-Encoding", "").lower()
+    def _compression(self, headers: Mapping[str, str]) -> str:
+        named = headers.get("content-encoding", "").lower()
         compression = "" if named == "identity" else named
         accepted = self.config.compression_algorithms
         if compression not in accepted:
@@ -128,49 +113,97 @@ class HttpListener:
             raise Rejection(400, f"the Content-Encoding must be one of {names}")
         return compression
 
-    async def _read(self, request: web.BaseRequest, share: Share) -> bytes:
-        limit, content = self.config.max_request_body_size, request.content
-        if (request.content_length or 0) > limit:
-            raise too_large(limit)
-        body = io.BytesIO()
+
+class _Responses:
+    def __init__(self, config: HttpConfig, rejections: Rejections) -> None:
+        self._rejections = rejections
+        self._configured = {
+            name: value.get_secret_value() for name, value in config.response_headers.items()
+        }
+        nothing = success(Signal.LOGS, Receipt())
+        self._usual = {it: self._with_message(200, nothing, it, {}) for it in Encoding}
+
+    def accepted(self, export: Export, receipt: Receipt, cors: Mapping[str, str]) -> Response:
+        if receipt.rejected or receipt.message or cors:
+            return self._with_message(200, success(export.signal, receipt), export.encoding, cors)
+        return self._usual[export.encoding]
+
+    def rejected(
+        self, error: Exception, encoding: Encoding | None, cors: Mapping[str, str]
+    ) -> Response:
+        rejection = self._rejections.answer(error)
+        headers = {**_ADVICE.get(rejection.status, {}), **cors}
+        if encoding and rejection.status != 405:
+            status = Status(code=rejection.grpc_code, message=str(rejection))
+            return self._with_message(rejection.status, status, encoding, headers)
+        headers["Content-Type"] = "text/plain; charset=utf-8"
+        return self.build(rejection.status, headers, f"{rejection}\n".encode())
+
+    def build(self, status: int, own: Mapping[str, str], body: bytes = b"") -> Response:
+        headers = CIMultiDict(Server="seamgate")
+        headers.update(self._configured)
+        headers.update(own)
+        return response(status, headers, body)
+
+    def _with_message(
+        self, status: int, message: Message, encoding: Encoding, headers: Mapping[str, str]
+    ) -> Response:
+        if encoding is Encoding.JSON:
+            body = json_format.MessageToJson(message, indent=None).encode()
+        else:
+            body = message.SerializeToString()
+        return self.build(status, {"Content-Type": encoding.value, **headers}, body)
+
+
+class _Upload(Exchange):
+    """A request whose head is in order. `export` is all of it but the body."""
+
+    def __init__(
+        self, export: Export, intake: Intake, responses: _Responses, cors: Mapping[str, str]
+    ) -> None:
+        self.response = None
+        self._export, self._intake, self._responses, self._cors = export, intake, responses, cors
+        self._body, self._share = io.BytesIO(), Share(intake.budget)
+
+    def receive(self, data: bytes) -> None:
+        if self.response:
+            return
         try:
-            expect = request.headers.get("Expect", "").lower()
-            if expect == "100-continue" and request.version == HttpVersion11:
-                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            patience = 0 if content.is_eof() else self.config.read_timeout
-            async with asyncio.timeout(patience or None):
-                while not content.at_eof():
-                    body.write(await content.readany())
-                    if body.tell() > limit:
-                        raise too_large(limit)
-                    # Bytes count as they come: a declared length alone must not use up the budget.
-                    share.hold(body.tell())
-        except TimeoutError:
-            raise too_slow() from None
-        except (OSError, RuntimeError, HttpProcessingError, web.RequestPayloadError):
-            raise Rejection(400, "the body is cut short, or its chunks are malformed") from None
-        return body.getvalue()
+            if (size := self._body.tell() + len(data)) > self._export.limit:
+                raise too_large(self._export.limit)
+            # Bytes count as they come: a declared length alone must not use up the budget.
+            self._share.hold(size)
+            self._body.write(data)
+        except Exception as error:
+            self.refuse(error)
+
+    def complete(self, on_response: Callable[[], None]) -> None:
+        """From here on the request is committed even if its client gives up and leaves."""
+        if self.response:
+            return
+        sent = structs.replace(self._export, body=self._body.getvalue())
+        try:
+            self._intake.accept(sent, self._share).add_done_callback(self._respond)
+            self._on_response = on_response
+        except Exception as error:
+            self.refuse(error)
+
+    def refuse(self, error: Exception) -> None:
+        if not self.response:
+            self._share.hold(0)
+            self._body.close()
+            self.response = self._responses.rejected(error, self._export.encoding, self._cors)
+
+    def _respond(self, committed: asyncio.Future[Receipt]) -> None:
+        if isinstance(error := committed.exception(), Exception):
+            self.refuse(error)
+        else:
+            self._share.hold(0)
+            self.response = self._responses.accepted(self._export, committed.result(), self._cors)
+        self._on_response()
 
 
-def _rejected(rejection: Rejection, encoding: Encoding | None) -> web.Response:
-    # A 503 has no Retry-After: even 1 is past some agents' deadline, and would stop a retry.
-    if encoding and rejection.status != 405:
-        status = Status(code=rejection.grpc_code, message=str(rejection))
-        response = _response(rejection.status, status, encoding)
-    else:
-        response = web.Response(status=rejection.status, text=f"{rejection}\n")
-    if rejection.status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
-    elif rejection.status == 405:
-        response.headers["Allow"] = "POST"
-    elif rejection.status == 408:
-        response.force_close()
-    return response
-
-
-def _response(status: int, message: Message, encoding: Encoding) -> web.Response:
-    if encoding is Encoding.JSON:
-        body = json_format.MessageToJson(message, indent=None).encode()
-    else:
-        body = message.SerializeToString()
-    return web.Response(status=status, body=body, content_type=encoding.value)
+def _path(target: bytes) -> bytes:
+    with suppress(HttpParserError):
+        return unquote_to_bytes(parse_url(target).path or b"")
+    return b""

@@ -1,19 +1,23 @@
-"""Who is sending: the configured name behind a bearer token, a client certificate's subject."""
+"""Who may send, and under what name: by bearer token or client certificate, and no web page."""
 
 import hashlib
 import hmac
 import logging
+import re
 import time
+from collections.abc import Mapping
 from functools import lru_cache
 
 from seamgate.receiver.answers import Rejection
-from seamgate.receiver.config import Listener
+from seamgate.receiver.config import HttpConfig, Listener
+from seamgate.settings.address import is_loopback
 from seamgate.settings.bearer import Authenticators, BearerConfig, find_authenticator
 from seamgate.settings.errors import SetupError
 
 log = logging.getLogger(__name__)
 
 _REREAD_SECONDS = 1.0
+_HOST = re.compile(r"(?:\[(.*)\]|([^:]*?)\.?)(?::\d*)?")
 
 
 class Senders:
@@ -34,6 +38,56 @@ class Senders:
         if certificate:
             names.append(_subject(certificate))
         return " ".join(names)
+
+
+class BrowserPolicy:
+    """Keeps web pages out, but for those that `cors` lists."""
+
+    def __init__(self, config: HttpConfig, token_header: str) -> None:
+        cors = config.cors
+        self._local_hosts_only = config.is_local and not config.authenticates
+        # A browser presents a client certificate by itself, but never a token.
+        self._listed_origins_only = not config.auth
+        self._origins = [
+            re.compile(re.escape(origin).replace(r"\*", ".*"), re.I)
+            for origin in cors.allowed_origins
+        ]
+        self._exposed = ", ".join(cors.exposed_headers)
+        allowed = ("content-type", "content-encoding", token_header, *cors.allowed_headers)
+        self._allowed = ", ".join(filter(None, allowed))
+        self._max_age = cors.max_age
+        self._good_host = "localhost"
+
+    def admit(self, method: bytes, headers: Mapping[str, str]) -> dict[str, str]:
+        """The CORS headers that the answer needs, unless the request is rejected."""
+        host = headers.get("host", self._good_host)
+        if self._local_hosts_only and host != self._good_host:
+            # A page whose own name was rebound to this machine sends that name.
+            match = _HOST.fullmatch(host)
+            if not match or not is_loopback(match[1] or match[2] or ""):
+                raise Rejection(403, "the Host is not loopback; other names need authentication")
+            self._good_host = host
+        origin = headers.get("origin")
+        if origin is None:
+            return {}
+        if not (origin.isprintable() and any(each.fullmatch(origin) for each in self._origins)):
+            if self._listed_origins_only:
+                raise Rejection(403, "the Origin is not in cors.allowed_origins")
+            return {}
+        granted = {
+            "Access-Control-Allow-Origin": origin,
+            "Access-Control-Allow-Credentials": "true",
+            "Access-Control-Expose-Headers": self._exposed,
+            "Vary": "Origin",
+        }
+        if method == b"OPTIONS":
+            # With credentials, a browser takes `*` for a header's name.
+            asked = headers.get("access-control-request-headers", "")
+            echo = "*" in self._allowed and asked.isprintable()
+            granted["Access-Control-Allow-Headers"] = asked if echo else self._allowed
+            granted["Access-Control-Allow-Methods"] = "POST"
+            granted["Access-Control-Max-Age"] = str(self._max_age or "")
+        return {name: value for name, value in granted.items() if value}
 
 
 class _Bearer:

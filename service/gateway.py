@@ -10,8 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from seamgate.processors.gate.config import Gate, Mode
-from seamgate.receiver.budget import Budget
-from seamgate.receiver.consumer import Intake
+from seamgate.receiver.consumer import Budget, Intake
 from seamgate.receiver.server import Listeners
 from seamgate.service.admin import channel
 from seamgate.service.admin.api import AdminApi

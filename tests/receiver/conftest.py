@@ -14,9 +14,8 @@ from google.rpc.status_pb2 import Status
 from seamgate.otlp.batch import Signal
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.receiver.answers import Receipt
-from seamgate.receiver.budget import Budget
 from seamgate.receiver.config import ReceiverConfig
-from seamgate.receiver.consumer import Intake
+from seamgate.receiver.consumer import Budget, Intake
 from seamgate.receiver.grpc import grpc
 from seamgate.receiver.server import Listeners
 from seamgate.settings.bearer import BearerConfig

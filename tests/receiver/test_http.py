@@ -1,6 +1,8 @@
 import gzip
 import logging
 import random
+import re
+import socket
 import zlib
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from seamgate.otlp.batch import Encoding
 from seamgate.otlp.errors import Unavailable
 from seamgate.receiver.answers import Receipt
+from seamgate.receiver.connections import MAX_HEAD_BYTES, MAX_HEADERS, MAX_PIPELINED
 from seamgate.receiver.inflate import MAX_MEMBERS, zstd
 
 TEXT = random.Random(1).randbytes(300_000).hex().encode()
@@ -138,6 +141,74 @@ def test_broken_http_is_neither_logged_nor_echoed(listen, caplog):
         assert b" 400 " in answer
         assert b"PRIVATE" not in answer
     assert "PRIVATE" not in caplog.text
+
+
+def test_an_offer_of_http2_is_passed_over(listen):
+    receiver = listen()
+    offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAA"
+    with receiver.connect() as connection:
+        for request in (head(3, *offer) + b"one", head(None, *offer) + b"3\r\none\r\n0\r\n\r\n"):
+            connection.sendall(request)
+            assert connection.recv(1000).startswith(b"HTTP/1.1 200")
+            assert receiver.taken().body == b"one"
+
+
+def test_pipelined_requests_are_answered_in_order_and_up_to_a_limit(listen):
+    receiver = listen()
+    receiver.reply = lambda export: Receipt(int(export.body))
+    requests = [head(2) + b"%02d" % n for n in range(1, 100)]
+    requests[1] = b"HEAD /v1/logs HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    connection = receiver.connect()
+    connection.sendall(b"".join(requests))
+    first, refused, *others = until_closed(connection).split(b"HTTP/1.1 ")[1:]
+    assert refused.startswith(b"405") and refused.endswith(b"\r\n\r\n")
+    counts = [int(re.search(rb'Records": "(\d+)', it)[1]) for it in (first, *others)]
+    assert counts == [1, *range(3, MAX_PIPELINED + 1)]
+    assert b"Connection: close" in others[-1]
+    assert receiver.exports.qsize() == len(counts)
+
+
+def test_a_request_may_come_byte_by_byte_and_its_trailers_reach_no_other(listen):
+    receiver = listen()
+    with receiver.connect() as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in head(None) + b"2\r\n{}\r\n0\r\nContent-Encoding: gzip\r\n\r\n":
+            connection.sendall(bytes([byte]))
+        assert connection.recv(1000).startswith(b"HTTP/1.1 200")
+        connection.sendall(head(2, "Connection: close") + b"{}")
+        assert until_closed(connection).startswith(b"HTTP/1.1 200")
+    assert receiver.taken().body == receiver.taken().body == b"{}"
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (head(2).replace(b"1.1", b"1.0") + b"{}", 200),
+        (head(2, "Connection: close").replace(b"/v1/l", b"http://localhost/v1/%6c") + b"{}", 200),
+        (head(2, "Connection: close", "Host: rebound.test") + b"{}", 403),
+        (head(2).replace(b"Host", b"Guest") + b"{}", 400),
+        (head(2, "Transfer-Encoding: chunked") + b"{}", 400),
+        (head(2, *["A: b"] * MAX_HEADERS) + b"{}", 400),
+        (head(2)[:-2] + b"A: " + b"b" * MAX_HEAD_BYTES, 400),
+        (b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n", 400),
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_an_unusual_head_gets_one_answer(listen, sent, status):
+    connection = listen().connect()
+    connection.sendall(sent)
+    answer = until_closed(connection)
+    assert answer.startswith(b"HTTP/1.1 %d" % status)
+    assert answer.count(b"\r\nDate: ") == 1
+
+
+def test_a_refusal_reaches_a_client_that_reads_only_after_sending(listen):
+    receiver = listen(max_request_body_size=1000)
+    connection = receiver.connect()
+    connection.sendall(head(8 << 20) + bytes(8 << 20))
+    assert until_closed(connection).startswith(b"HTTP/1.1 413")
+    assert receiver.refused == [("http", 413)]
 
 
 def test_silent_slow_and_idle_clients_are_cut_off(listen):
