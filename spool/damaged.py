@@ -1,5 +1,6 @@
 """Reads the live rows of a damaged database. Free pages are never read, so no erased row is."""
 
+import os
 import re
 import sqlite3
 from bisect import bisect_left
@@ -12,6 +13,7 @@ from typing import Any, BinaryIO
 
 from seamgate.spool.database import PAGE, empty
 from seamgate.spool.schema import MIGRATIONS
+from seamgate.spool.wal import WriteAheadLog
 
 Row = tuple[Any, ...]
 
@@ -30,14 +32,18 @@ class DamageError(Exception):
 class DamagedFile:
     def __init__(self, path: Path) -> None:
         """Gives the file a header and a schema that can be trusted, and opens it."""
-        with suppress(sqlite3.Error, UnicodeDecodeError), closing(sqlite3.connect(path)) as db:
-            db.executescript("PRAGMA writable_schema = ON; PRAGMA wal_checkpoint(TRUNCATE)")
+        log = WriteAheadLog(path, PAGE)
+        self.has_stale_pages = log.has_holes
         with path.open("r+b") as file:
+            log.checkpoint(file)
             roots, self._children = _pointer_map(file)
             self._broken = {it for it, its in self._children.items() if _is_broken(file, it, its)}
             self.format = _format(_page(file, 1), roots)
             file.seek(0)
             file.write(_first_page(self.format))
+            file.flush()
+            os.fsync(file.fileno())
+        log.delete()
         self._db = sqlite3.connect(path)
         # The first lets a file that was cut short be opened.
         for pragma in ("writable_schema = ON", "cell_size_check = ON", "synchronous = OFF"):

@@ -12,6 +12,7 @@ from threading import RLock
 from seamgate.settings.errors import SetupError
 from seamgate.spool.directory import DATABASE, unusable, write_private
 from seamgate.spool.schema import MIGRATIONS
+from seamgate.spool.wal import WriteAheadLog
 
 Db = sqlite3.Connection
 
@@ -164,6 +165,8 @@ def connect(path: Path | None, version: int = len(MIGRATIONS)) -> Db:
             raise _Corrupt  # SQLite would start afresh, and say nothing.
         write_private(path, b"", os.O_APPEND)
         refuse_newer(path)
+        if WriteAheadLog(path, PAGE).is_damaged:
+            raise _Corrupt
     db = sqlite3.connect(
         path or ":memory:", isolation_level=None, check_same_thread=False, cached_statements=256
     )

@@ -48,6 +48,7 @@ class Loss(StrEnum):
     EXPIRED = "expired"
     EVICTED = "evicted"
     CORRUPT = "corrupt"
+    LOG = "log"
     MEMORY = "memory"
     FULL_MEMORY = "full_memory"
 
@@ -58,6 +59,8 @@ _WARNINGS = {
     "({:,}). Raise file_storage's max_size_mib to keep more.",
     Loss.CORRUPT: "The spool was damaged on disk. What could be read was kept, and the other "
     "records ({:,}) were dropped as corrupt.",
+    Loss.LOG: "A part of the spool's log was lost whole. The counts, and what sessions remember of "
+    "their secrets, may lack the last requests before the crash.",
     Loss.MEMORY: "The damage reached what sessions remember of their secrets and struck texts. "
     "Read a session before you share it, and strike again where needed.",
     Loss.FULL_MEMORY: "A session's memory is full, so it learns no more secrets. The rules still "

@@ -93,7 +93,7 @@ def _repair(damaged: DamagedFile, db: Db, incomplete: set[str]) -> None:
         _restore_slices(db, _lost_slices(damaged, db))
     if incomplete & {"outbox", "trash"}:
         db.execute("INSERT OR IGNORE INTO trash SELECT id, 0 FROM parcels")
-    _mark_sessions(damaged, db, incomplete)
+    _mark_sessions(damaged, db)
     if "books" in incomplete:
         sent = db.execute("SELECT exporter, sum(records) FROM ledger GROUP BY exporter")
         in_ledger = Entries({(name, Account.SENT, ""): records for name, records in sent})
@@ -107,6 +107,8 @@ def _repair(damaged: DamagedFile, db: Db, incomplete: set[str]) -> None:
     retention.note_loss(db, Loss.CORRUPT, max(lost, default=0))
     if "memories" in incomplete:
         retention.note_loss(db, Loss.MEMORY)
+    if damaged.has_stale_pages:
+        retention.note_loss(db, Loss.LOG)
 
 
 def _unaccounted(db: Db) -> Counter[str]:
@@ -184,7 +186,7 @@ def _replacements(db: Db, chunk: int, lost: list[_LostSlice]) -> Iterator[Slice]
             yield structs.replace(new, exporter=exporter, signal=signal, origin=origin)
 
 
-def _mark_sessions(damaged: DamagedFile, db: Db, incomplete: set[str]) -> None:
+def _mark_sessions(damaged: DamagedFile, db: Db) -> None:
     """A session that has lost its row or its identities may have lost a run boundary with them."""
     known = db.execute(
         """SELECT session, max(seq), sum(identity) FROM (
@@ -196,7 +198,7 @@ def _mark_sessions(damaged: DamagedFile, db: Db, incomplete: set[str]) -> None:
     keys = damaged.rows_by_id("SELECT id, key FROM sessions ORDER BY key")
     for session, highest, identities in known:
         row = sessions.get(db, session)
-        if row and ("identities" not in incomplete or row.identities == identities):
+        if row and row.identities == identities:
             continue
         (key,) = keys.get(session, (secrets.token_bytes(32),))
         row = row or sessions.Row(session, key, "", bool(identities), False, seen=time.time())
