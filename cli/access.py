@@ -14,9 +14,8 @@ from seamgate.service.admin.client import connect_admin
 from seamgate.service.admin.listing import StoredSession
 from seamgate.service.admin.upstream import remembered_plan
 from seamgate.service.config.load import load, load_gate, load_processing, locate
-from seamgate.service.config.pipelines import ProcessingPlan
 from seamgate.service.config.policy import Policy
-from seamgate.service.plan import Pipeline, Plan
+from seamgate.service.plan import Pipeline, Plan, ProcessingPlan
 from seamgate.service.status import ExporterStatus, Status
 from seamgate.settings.errors import SetupError
 from seamgate.spool.directory import installation_key

@@ -13,8 +13,8 @@ from seamgate.otlp.batch import Signal
 from seamgate.processors.gate.config import GateConfig, Mode
 from seamgate.processors.python.config import ENTRY_POINTS
 from seamgate.service.config.components import TYPES, summary
-from seamgate.service.config.effective import shown
-from seamgate.service.config.load import load
+from seamgate.service.config.load import load, shown
+from seamgate.service.config.preflight import preflight
 from seamgate.service.config.schema import json_schema
 from seamgate.service.plan import Pipeline, Plan
 
@@ -30,8 +30,6 @@ def validate(
 
     It also reads the TLS and token files, but opens no port, writes nothing and sends nothing.
     """
-    from seamgate.service.config.preflight import preflight
-
     plan = load(configs, sets=sets, mode=mode, upstream=upstream, check=preflight)
     report = {
         "mode": plan.gate.mode,

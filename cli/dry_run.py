@@ -18,9 +18,8 @@ from seamgate.processors.gate.config import Gate, GateConfig
 from seamgate.processors.layout import Layout, Layouts
 from seamgate.processors.memory.session import remember
 from seamgate.processors.redaction.explain import Reason, explain
-from seamgate.service.config.pipelines import ProcessingPlan
 from seamgate.service.consent import is_usage
-from seamgate.service.plan import Pipeline
+from seamgate.service.plan import Pipeline, ProcessingPlan
 from seamgate.settings.errors import SetupError
 
 

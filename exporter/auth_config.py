@@ -4,10 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from seamgate.exporter.url import (
     Upstream,

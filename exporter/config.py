@@ -7,13 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    SecretStr,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from seamgate.exporter.protocol import Authenticator, Checks, Exporter, ExporterConfig
 from seamgate.exporter.url import (

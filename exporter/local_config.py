@@ -5,15 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import (
-    field_validator,
-)
+from pydantic import AfterValidator
 
 from seamgate.exporter.protocol import Authenticator, Checks, Exporter, ExporterConfig
 from seamgate.settings.bearer import Authenticators
 from seamgate.settings.errors import check_writable_file
-from seamgate.settings.model import LOWER_CASE, Duration, IgnoredKey, UserPath
+from seamgate.settings.model import LOWER_CASE, Duration, IgnoredKey, UserPath, refusing
 
+_NO_ERASING = "cannot be false: a restart would erase what was sent. Remove it."
 _UNSAMPLED = IgnoredKey("every batch is printed")
 
 
@@ -32,7 +31,7 @@ class FileConfig(ExporterConfig):
     """The file to append to, one request on each line. A new one is private to the user."""
     format: Literal["json"] = "json"
     """The only format."""
-    append: bool = True
+    append: Annotated[bool, AfterValidator(refusing(False, _NO_ERASING))] = True
     """Only true: what was delivered is never erased."""
     create_directory: bool = True
     """Make the file's directory if it is missing, private to the user."""
@@ -57,13 +56,6 @@ class FileConfig(ExporterConfig):
     @property
     def destination(self) -> str:
         return str(self.path)
-
-    @field_validator("append")
-    @classmethod
-    def _refuse_truncation(cls, append: bool) -> bool:
-        if not append:
-            raise ValueError("cannot be false: a restart would erase what was sent. Remove it.")
-        return append
 
 
 class DebugConfig(ExporterConfig):

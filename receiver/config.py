@@ -9,11 +9,24 @@ from seamgate.otlp.batch import Signal
 from seamgate.settings.address import Address, is_loopback, split_address
 from seamgate.settings.bearer import Auth
 from seamgate.settings.headers import HeaderName, Headers
-from seamgate.settings.model import Block, BufferSize, Duration, PositiveInt, Settings
+from seamgate.settings.model import (
+    MAY_BE_BARE,
+    Block,
+    BufferSize,
+    Duration,
+    PositiveInt,
+    Settings,
+    refusing,
+)
 from seamgate.settings.tls import ServerTLS
 
 Compression = Literal["", "gzip", "zstd", "zlib", "deflate"]
 UrlPath = Annotated[str, AfterValidator(lambda path: "/" + path.lstrip("/"))]
+
+_NO_METADATA = (
+    "is not supported, since headers would pass unredacted. "
+    "Set the upstream's headers on the exporter."
+)
 
 
 class Listener(Block):
@@ -30,7 +43,7 @@ class Listener(Block):
     auth: Auth | None = None
     allow_unauthenticated: bool = False
     """Listen beyond loopback with no authentication. Whoever connects can then forge feedback."""
-    include_metadata: bool = False
+    include_metadata: Annotated[bool, AfterValidator(refusing(True, _NO_METADATA))] = False
     """Only false: a request's headers never travel on with its records."""
 
     @property
@@ -40,16 +53,6 @@ class Listener(Block):
     @property
     def is_local(self) -> bool:
         return is_loopback(split_address(self.endpoint)[0])
-
-    @field_validator("include_metadata")
-    @classmethod
-    def _refuse_metadata(cls, wanted: bool) -> bool:
-        if wanted:
-            raise ValueError(
-                "is not supported, since headers would pass unredacted. "
-                "Set the upstream's headers on the exporter."
-            )
-        return wanted
 
     @model_validator(mode="after")
     def _require_authentication(self) -> Self:
@@ -96,15 +99,10 @@ class HttpConfig(Listener):
     """From an answer until the next request's headers are in."""
     keep_alives_enabled: bool = True
     """If false, a connection is closed after each answer."""
-    cors: Cors = Field(default_factory=Cors)
+    cors: Annotated[Cors, MAY_BE_BARE] = Field(default_factory=Cors)
 
     def path(self, signal: Signal) -> str:
         return str(getattr(self, f"{signal}_url_path"))
-
-    @field_validator("cors", mode="before")
-    @classmethod
-    def _empty_cors(cls, given: object) -> object:
-        return {} if given is None else given
 
     @model_validator(mode="after")
     def _check_paths(self) -> Self:
@@ -162,13 +160,8 @@ class GrpcConfig(Listener):
 
 
 class Protocols(Settings):
-    http: HttpConfig | None = None
-    grpc: GrpcConfig | None = None
-
-    @field_validator("http", "grpc", mode="before")
-    @classmethod
-    def _named_is_enabled(cls, given: object) -> object:
-        return {} if given is None else given
+    http: Annotated[HttpConfig | None, MAY_BE_BARE] = None
+    grpc: Annotated[GrpcConfig | None, MAY_BE_BARE] = None
 
     @model_validator(mode="after")
     def _check_any(self) -> Self:

@@ -59,6 +59,14 @@ class Route:
 
 
 @dataclass(frozen=True, slots=True)
+class ProcessingPlan:
+    """The part of a `Plan` that needs no listener, exporter or spool."""
+
+    gate: GateConfig
+    pipelines: tuple[Pipeline, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     gate: GateConfig
     receivers: Mapping[str, ReceiverConfig]
@@ -81,13 +89,19 @@ class Plan:
     policy: Mapping[str, str] = field(default_factory=dict)
     """The digest of each policy file in force, by its path."""
     effective: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """The native form with every default, for `service.config.effective.shown`."""
+    """The native form with every default, for `service.config.load.shown`."""
     credential_variables: frozenset[str] = frozenset()
     """The environment variables that were expanded into an upstream's credentials."""
     default_listeners: bool = False
     """Whether the configuration names no listener, so that `exec` may take any free port."""
     notes: tuple[str, ...] = ()
     """A line for each part of the configuration that has no effect, for `validate` and the log."""
+
+    def upstream_credentials(self) -> list[str]:
+        """Of every exporter, and of every push of the gateway's own metrics."""
+        upstreams = [route.exporter for route in self.routes.values()]
+        upstreams += [push.exporter.otlp.exporter() for push in self.telemetry.metrics.pushes]
+        return [secret for it in upstreams for secret in it.credentials(self.authenticators)]
 
     def tokens(self) -> list[str]:
         """Of every authenticator, as its files hold them now."""

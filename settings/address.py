@@ -7,6 +7,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+EVERY_INTERFACE = ("", "0.0.0.0", "::")
+
 
 def split_address(address: str) -> tuple[str, int]:
     """The host, which is empty for every interface, and the port."""

@@ -1,10 +1,10 @@
 """The base of every configuration block, and the value types that blocks share."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import InitErrorDetails
+
+T = TypeVar("T")
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _SECONDS["d"] = 24 * _SECONDS["h"]
@@ -51,10 +53,23 @@ Duration = Annotated[
 """Seconds, written as the Collector writes them, or in days. A default is given in seconds."""
 
 LOWER_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
+MAY_BE_BARE = BeforeValidator(lambda given: {} if given is None else given)
+"""For a block that its key alone turns on."""
 PositiveInt = Annotated[int, Field(strict=True, gt=0)]
 
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def refusing(refused: object, cause: str) -> Callable[[T], T]:
+    """A validator for a key that takes anything but one value."""
+
+    def check(value: T) -> T:
+        if value == refused:
+            raise ValueError(cause)
+        return value
+
+    return check
 
 
 class Block(Settings):

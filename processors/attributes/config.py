@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from seamgate.otlp.batch import Signal
 from seamgate.processors.patterns import Pattern, compile_pattern
 from seamgate.profiles.model import Profile
-from seamgate.settings.model import Block, IgnoredKey, Settings
+from seamgate.settings.model import LOWER_CASE, Block, IgnoredKey, Settings
 
 SPAN_KINDS = tuple(
     f"SPAN_KIND_{kind}"
@@ -39,7 +39,7 @@ class ActionConfig(Block):
 
     action: Annotated[
         Literal["insert", "update", "upsert", "delete", "hash", "extract", "convert"],
-        BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name),
+        LOWER_CASE,
     ]
     """`insert` writes a key that is missing, `update` one that is there, and `upsert` either."""
     key: str = ""
@@ -178,7 +178,7 @@ class MatchConfig(Settings):
         return None if given else f"needs one of {usable}"
 
 
-Problems = Iterator[tuple[tuple[str | int, ...], str]]
+KeyedCauses = Iterator[tuple[tuple[str | int, ...], str]]
 
 
 class _ActionsConfig(Settings):
@@ -192,7 +192,7 @@ class _ActionsConfig(Settings):
     def describe(self) -> str:
         return ", ".join(f"{it.action} {it.key or 'by pattern'}" for it in self.steps)
 
-    def _forgeries(self, place: str, gated: Mapping[str, Collection[str]]) -> Problems:
+    def _forgeries(self, place: str, gated: Mapping[str, Collection[str]]) -> KeyedCauses:
         """`gated` has the keys that each profile reads."""
         for index, action in enumerate(self.steps):
             for name, keys in gated.items():
@@ -214,7 +214,7 @@ class AttributesConfig(_ActionsConfig):
     def steps(self) -> tuple[ActionConfig, ...]:
         return self.actions
 
-    def problems(self, signal: Signal, profiles: Mapping[str, Profile]) -> Problems:
+    def problems(self, signal: Signal, profiles: Mapping[str, Profile]) -> KeyedCauses:
         """What is wrong with it in a pipeline of this signal, and at which key."""
         for name, match in (("include", self.include), ("exclude", self.exclude)):
             if cause := match and match.problem(signal):
@@ -230,7 +230,7 @@ class ResourceConfig(_ActionsConfig):
     def steps(self) -> tuple[ActionConfig, ...]:
         return self.attributes
 
-    def problems(self, signal: Signal, profiles: Mapping[str, Profile]) -> Problems:
+    def problems(self, signal: Signal, profiles: Mapping[str, Profile]) -> KeyedCauses:
         """What is wrong with it in a pipeline of this signal, and at which key."""
         return self._forgeries("attributes", {n: it.gated_attributes for n, it in profiles.items()})
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, SecretStr, model_validator
+from pydantic import SecretStr, model_validator
 
 from seamgate.processors.patterns import Pattern
-from seamgate.settings.model import Block
+from seamgate.settings.model import LOWER_CASE, Block
 
 _SHORTEST_KEY = {"hmac-sha256": 32, "hmac-sha512": 64}
 _IN_A_COLLECTOR = "Run it in a Collector after the gateway, or use blocked_values"
@@ -34,7 +34,7 @@ class CollectorRedactionConfig(Block):
     """What stands in for a masked value, if not `****`."""
     hash_function: Annotated[
         Literal["", "md5", "sha1", "sha3", "hmac-sha256", "hmac-sha512"],
-        BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name),
+        LOWER_CASE,
     ] = ""
     """Replace a masked value with this digest of it."""
     hmac_key: SecretStr = SecretStr("")

@@ -15,9 +15,8 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from seamgate.processors.gate.config import Gate, Mode
-from seamgate.service.config import effective
-from seamgate.service.config.expansion import escape
-from seamgate.service.config.load import load
+from seamgate.service.config.load import HIDDEN, load, shown
+from seamgate.service.config.references import escape
 from seamgate.service.plan import Plan, Route
 from seamgate.settings.errors import SetupError
 from seamgate.spool import last_run, stats
@@ -75,10 +74,10 @@ def _pauses(spool: Spool, session: int) -> Iterator[float]:
 def remember_upstream(plan: Plan) -> None:
     if not plan.routes or plan.spool.in_memory:
         return
-    blocks = effective.shown(plan.effective["exporters"])
+    blocks = shown(plan.effective["exporters"])
     pipelines = {it.name: it.exporters for it in plan.pipelines}
     text = json.dumps({"exporters": blocks, "pipelines": pipelines})
-    is_secret = plan.credential_variables or effective.HIDDEN in text
+    is_secret = plan.credential_variables or HIDDEN in text
     with suppress(OSError):  # With no file, a command asks for the configuration.
         (path := plan.spool.directory / _FILE).unlink(missing_ok=True)
         if not is_secret and not any(map(_has_credentials, plan.routes.values())):

@@ -24,13 +24,12 @@ from seamgate.processors.gate.config import AUTO, GateConfig, Mode, parse_mode
 from seamgate.processors.python.config import PythonConfig
 from seamgate.processors.redaction.config import RedactionConfig
 from seamgate.profiles.model import Profile
-from seamgate.service.config.document import parse, read_text
-from seamgate.service.config.problems import Key, Problems, problem, spell
-from seamgate.service.config.sources import line, report
-from seamgate.service.config.tree import Tree
+from seamgate.service.config.problems import Key, Problem
+from seamgate.service.config.reader import ConfigReader
+from seamgate.service.config.sources import blaming, parse, read_text
 from seamgate.service.plan import Plan
 from seamgate.settings.errors import SetupError
-from seamgate.settings.model import Settings
+from seamgate.settings.model import Settings, refusing
 
 S = TypeVar("S", bound=Settings)
 
@@ -44,6 +43,9 @@ elif sys.platform == "win32":
 SYSTEM_FILE = _DIRECTORY / "policy.yaml"
 
 _IDENTITY_BY_STRICTNESS = "keep", "hash", "remove"
+_GATE_SWITCHES = "share_usage", "include_earlier_runs"
+_ADDED = "enable", "known_values", "known_env"
+"""The keys of a redaction whose entries are added to the policy's."""
 
 Loosening = tuple[Key, str]
 """A key of the configuration, and the policy's key that forbids it."""
@@ -55,7 +57,7 @@ def _as_http(given: object) -> object:
     return grpc_endpoint(str(given)).replace("grpc", "http", 1) if is_grpc else given
 
 
-Server = Annotated[Url, BeforeValidator(_as_http)]
+ServerUrl = Annotated[Url, BeforeValidator(_as_http)]
 
 
 class PolicyFile(Settings):
@@ -63,7 +65,7 @@ class PolicyFile(Settings):
 
     modes: tuple[Annotated[Mode, BeforeValidator(parse_mode)], ...] = tuple(Mode)
     """The modes that are allowed, besides DISABLED, which always is. The loosest is the default."""
-    upstreams: tuple[Server, ...] | None = None
+    upstreams: tuple[ServerUrl, ...] | None = None
     """The servers that may get records, by scheme, host and port. Without the key, any may."""
     redaction: RedactionConfig = Field(default_factory=RedactionConfig)
     """The keys of `seam_redaction`. Every pipeline starts from these, and can only add to them."""
@@ -75,7 +77,7 @@ class PolicyFile(Settings):
     """The company's own profiles. A configuration can have no others."""
     profile: str = AUTO
     """The gate's `profile`. Read by another agent's profile, a record could lose its protection."""
-    proxies: tuple[Server, ...] = ()
+    proxies: tuple[ServerUrl, ...] = ()
     """The proxies that exporters and `oauth2client` may use, by scheme, host and port."""
     insecure_skip_verify: bool = False
     """Allows an exporter or `oauth2client` not to verify its server's certificate."""
@@ -86,19 +88,21 @@ class PolicyFile(Settings):
     python_processors: tuple[str, ...] = ()
     """The `use` of each Python processor that may run after redaction."""
 
-    @field_validator("modes", "upstreams", mode="before")
-    @classmethod
-    def _refuse_blank(cls, given: object) -> object:
-        """A list whose entries are all commented out must not come to allow everything."""
-        if given is None:
-            raise ValueError("is empty. List what is allowed, or write [] for nothing")
-        return given
+    # A list whose entries are all commented out must not come to allow everything.
+    _refuse_blank = field_validator("modes", "upstreams", mode="before")(
+        refusing(None, "is empty. List what is allowed, or write [] for nothing")
+    )
 
     @field_validator("redaction")
     @classmethod
     def _check_rules(cls, redaction: RedactionConfig) -> RedactionConfig:
         redaction.check()
         return redaction
+
+    @property
+    def allowed_modes(self) -> list[Mode]:
+        """The loosest first."""
+        return [mode for mode in Mode if mode in (*self.modes, Mode.DISABLED)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,15 +122,12 @@ class Policy:
         paths += filter(None, [os.environ.get(VARIABLE, "").strip()])
         policy = cls()
         for path in paths:
-            try:
-                text = read_text(path)
-                if not isinstance(given := parse(text), dict):
-                    raise problem((), "must be a mapping, with keys such as modes and upstreams")
-                floor = Tree(given).block(PolicyFile)
+            with blaming(source := f"The policy {path}"):
+                if not isinstance(given := parse(text := read_text(path)), dict):
+                    raise Problem((), "must be a mapping, with keys such as modes and upstreams")
+            with ConfigReader([(source, given)]) as config:
                 name = os.path.realpath(Path(path).expanduser())
-                policy = policy._with(floor, name, sha256(text.encode()).hexdigest())
-            except Problems as error:
-                raise report(line(f"The policy {path}", *it) for it in error.found) from None
+                policy = policy._with(config, name, sha256(text.encode()).hexdigest())
         return policy
 
     def check_gateway(self, files: Mapping[str, str]) -> None:
@@ -138,81 +139,64 @@ class Policy:
                     "Reload it with SIGHUP, or stop it."
                 )
 
-    def gate(self, given: GateConfig) -> GateConfig:
+    def gate(self, given: GateConfig, config: ConfigReader) -> GateConfig:
+        """Fills in the policy's defaults, and refuses what is looser than it."""
         if not (floor := self.floor):
             return given
-        modes = _allowed_modes(floor)
-        gate = _defaulted(
-            given,
-            mode=modes[0],
-            share_usage=floor.share_usage,
-            include_earlier_runs=floor.include_earlier_runs,
-            profile=floor.profile,
-        )
-        at = ("processors", "mode_gate")
+        modes, at = floor.allowed_modes, ("processors", "mode_gate")
+        defaults = {key: getattr(floor, key) for key in (*_GATE_SWITCHES, "profile")}
+        gate = _defaulted(given, mode=modes[0], **defaults)
         if gate.mode not in modes:
             cause = f"cannot be {gate.mode}: {self._names('modes')} allows {' or '.join(modes)}"
-            raise problem(("mode",), cause)
-        loose: list[Loosening] = [
-            ((*at, key), key)
-            for key in ("share_usage", "include_earlier_runs")
-            if getattr(gate, key) > getattr(floor, key)
-        ]
-        loose += [
-            ((*at, "profiles", name), "profiles")
-            for name, profile in gate.profiles.items()
-            if floor.profiles.get(name) != profile
-        ]
-        if gate.profile != floor.profile:
-            loose.append(((*at, "profile"), "profile"))
-        self._refuse(loose)
-        return gate.model_copy(update={"profiles": floor.profiles})
+            config.refuse(("mode",), cause)
+        loose: list[Key] = [(it,) for it in _GATE_SWITCHES if getattr(gate, it) > defaults[it]]
+        loose += [("profiles", n) for n, it in gate.profiles.items() if it != floor.profiles.get(n)]
+        loose += [("profile",)] * (gate.profile != floor.profile)
+        config.problems += [self._forbids((*at, *key), str(key[0])) for key in loose]
+        return self.tighten(gate)
 
     def tighten(self, given: GateConfig) -> GateConfig:
         """The nearest gate that is allowed, as for one that a spool has from before the policy."""
         if not (floor := self.floor):
             return given
         stricter = list(Mode)[list(Mode).index(given.mode) :]
-        allowed = GateConfig(
-            mode=next(mode for mode in _allowed_modes(floor) if mode in stricter),
-            share_usage=given.share_usage and floor.share_usage,
-            include_earlier_runs=given.include_earlier_runs and floor.include_earlier_runs,
-        )
-        return self.gate(allowed)
+        mode = next(it for it in floor.allowed_modes if it in stricter)
+        switches = {key: getattr(given, key) and getattr(floor, key) for key in _GATE_SWITCHES}
+        fixed = {"profile": floor.profile, "profiles": floor.profiles}
+        return given.model_copy(update={"mode": mode, **switches, **fixed})
 
-    def redaction(self, given: RedactionConfig, at: Key) -> RedactionConfig:
+    def redaction(self, given: RedactionConfig, config: ConfigReader, at: Key) -> RedactionConfig:
         """The policy's rules with a configuration's added to them."""
         if not self.floor:
             return given
         floor = self.floor.redaction
-        self._refuse([((*at, *key), spell(("redaction", key[0]))) for key in _looser(given, floor)])
+        for key in _looser(given, floor):
+            config.problems.append(self._forbids((*at, *key), f"redaction.{key[0]}"))
         both = _defaulted(given, **{key: getattr(floor, key) for key in floor.model_fields_set})
         added: dict[str, Any] = {
-            key: tuple(dict.fromkeys(getattr(floor, key) + getattr(given, key)))
-            for key in ("enable", "known_values", "known_env")
+            key: tuple(dict.fromkeys(getattr(floor, key) + getattr(given, key))) for key in _ADDED
         }
         added["rules"] = floor.rules | given.rules
         wanted = {*added["enable"], *added["rules"]}
         added["disable"] = tuple(name for name in both.disable if name not in wanted)
         return both.model_copy(update=added)
 
-    def check(self, plan: Plan) -> None:
-        """Refuse each way out of a plan that the policy does not allow."""
-        if self.floor:
-            self._refuse(list(_ways_out(plan, self.floor)))
+    def ways_out(self, plan: Plan) -> list[Problem]:
+        """Each way for records to leave that the policy does not allow."""
+        return [self._forbids(*it) for it in _ways_out(plan, self.floor)] if self.floor else []
 
-    def _with(self, floor: PolicyFile, path: str, digest: str) -> "Policy":
+    def _with(self, config: ConfigReader, path: str, digest: str) -> "Policy":
         """A second file keeps only what both allow, of the keys that it sets."""
-        files = {**self.files, path: digest}
+        floor, files = config.require(PolicyFile), {**self.files, path: digest}
         if not self.floor:
             return Policy(floor, files)
         both: dict[str, Any] = {}
         for key in floor.model_fields_set:
             first, second = getattr(self.floor, key), getattr(floor, key)
             if key == "redaction":
-                both[key] = self.redaction(second, (key,))
+                both[key] = self.redaction(second, config, (key,))
             elif key == "profile":
-                self._refuse([((key,), key)] * (first != second))
+                config.problems += [self._forbids((key,), key)] * (first != second)
             elif key == "profiles":
                 both[key] = {name: it for name, it in first.items() if name in second}
             elif isinstance(first, bool):
@@ -224,9 +208,8 @@ class Policy:
                 both[key] = second
         return Policy(self.floor.model_copy(update=both), files, frozenset(both))
 
-    def _refuse(self, loose: list[Loosening]) -> None:
-        if loose:
-            raise Problems(*((at, f"is not allowed by {self._names(key)}") for at, key in loose))
+    def _forbids(self, at: Key, key: str) -> Problem:
+        return Problem(at, f"is not allowed by {self._names(key)}")
 
     def _names(self, key: str) -> str:
         paths = list(self.files)[: 1 + (key.partition(".")[0] in self._tightened)]
@@ -244,11 +227,6 @@ def _may_exist(path: Path) -> bool:
     return True
 
 
-def _allowed_modes(floor: PolicyFile) -> list[Mode]:
-    """The loosest first."""
-    return [mode for mode in Mode if mode in (*floor.modes, Mode.DISABLED)]
-
-
 def _defaulted(given: S, **defaults: object) -> S:
     unset = {key: value for key, value in defaults.items() if key not in given.model_fields_set}
     return given.model_copy(update=unset)
@@ -256,7 +234,7 @@ def _defaulted(given: S, **defaults: object) -> S:
 
 def _looser(given: RedactionConfig, floor: RedactionConfig) -> Iterator[Key]:
     """The keys by which `given` could redact less: all that are not known to be safe."""
-    for key in sorted(given.model_fields_set - {"enable", "known_values", "known_env"}):
+    for key in sorted(given.model_fields_set - set(_ADDED)):
         mine, theirs = getattr(given, key), getattr(floor, key)
         match key:
             case "rules":

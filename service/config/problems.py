@@ -9,13 +9,10 @@ from pydantic_core import ErrorDetails
 Key = tuple[str | int, ...]
 """The way to a value from the top of the configuration."""
 
-MAX_REPORTED = 100
-
-_MAPPING = "must be a mapping of keys to values"
-_LIST = "must be a list"
+MAPPING = "must be a mapping of keys to values"
 CONTAINERS = {
-    **dict.fromkeys(("model_type", "model_attributes_type", "dict_type"), _MAPPING),
-    **dict.fromkeys(("list_type", "tuple_type", "set_type", "frozen_set_type"), _LIST),
+    **dict.fromkeys(("model_type", "model_attributes_type", "dict_type"), MAPPING),
+    **dict.fromkeys(("list_type", "tuple_type", "set_type", "frozen_set_type"), "must be a list"),
 }
 _CAUSES = {
     **CONTAINERS,
@@ -33,16 +30,15 @@ _URL = re.compile(r"((?:\w+://)?[\w.-]+(?::[0-9]+)?)(/[^@]*)?")
 _TOKEN_LIKE = re.compile(r"(?=[\w+=-]*[0-9])[\w+=-]{16,}|[A-Za-z]{24,}")
 
 
-class Problems(Exception):
-    """Each is a key, and a cause that reads on from it, such as "must be a list"."""
+class Problem(Exception):
+    """A key, and a cause that reads on from it, such as "must be a list"."""
 
-    def __init__(self, *found: tuple[Key, str]) -> None:
-        super().__init__(*found)
-        self.found = found
+    def __init__(self, key: Key, cause: str) -> None:
+        self.key, self.cause = key, cause
 
-
-def problem(key: Key, cause: str) -> Problems:
-    return Problems((key, cause))
+    def line(self, source: str) -> str:
+        subject = ": ".join(filter(None, (source, spell(self.key))))
+        return f"{subject} {self.cause}{'' if self.cause.endswith(('.', '?')) else '.'}"
 
 
 def spell(key: Key) -> str:
@@ -51,10 +47,10 @@ def spell(key: Key) -> str:
         f"[{part}]" if isinstance(part, int) else "." + re.sub(r"(?s)([\s:=]).+", r"\1…", part)
         for part in key
     )
-    return harmless("".join(parts).removeprefix("."))
+    return quotable("".join(parts).removeprefix("."))
 
 
-def harmless(text: str) -> str:
+def quotable(text: str) -> str:
     """`text` for a terminal, without what looks like a token."""
     return repr(_TOKEN_LIKE.sub("…", text[:200]))[1:-1]
 

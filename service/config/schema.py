@@ -2,20 +2,18 @@
 
 import ast
 import inspect
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
 from seamgate.processors.gate.config import GateConfig, Mode
 from seamgate.processors.redaction.config import RedactionConfig
-from seamgate.service.config.blocks import DeliveryConfig, ServiceConfig
-from seamgate.service.config.components import TYPES
+from seamgate.service.config.components import TYPES, DeliveryConfig, ServiceConfig
 from seamgate.service.config.short import ShortForm
 from seamgate.service.telemetry.config import TelemetryConfig
-
-Schema = dict[str, Any]
 
 _REFERENCE = {"type": "string", "pattern": r"\$\{.+\}"}
 
@@ -24,7 +22,7 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
-    def model_schema(self, schema: Any) -> Schema:
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
         # Pydantic can read these itself, but would do so each time that any command starts.
         found, described = super().model_schema(schema), docstrings(schema["cls"])
         for name, field in schema["cls"].model_fields.items():
@@ -32,7 +30,7 @@ class _Generator(GenerateJsonSchema):
                 found["properties"][field.alias or name]["description"] = described[name]
         return found
 
-    def default_schema(self, schema: Any) -> Schema:
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
         found = super().default_schema(schema)
         # A duration's default is held in seconds, but is written with a unit.
         if {"const": 0} in found.get("anyOf", ()) and isinstance(found.get("default"), float):
@@ -40,25 +38,29 @@ class _Generator(GenerateJsonSchema):
         return found
 
 
-def docstrings(model: type[BaseModel]) -> dict[str, str]:
-    """The text below each field in a model's source."""
-    found = {}
-    for kind in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
-        declared: Any = ast.parse(inspect.getsource(kind)).body[0]
-        for pair in pairwise(declared.body):
-            match pair:
-                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    found[name] = inspect.cleandoc(text)
+@cache
+def docstrings(model: type) -> dict[str, str]:
+    """The text below each field in a model's source, and in its bases'."""
+    found: dict[str, str] = {}
+    if model is BaseModel:
+        return found
+    for base in reversed(model.__bases__):
+        found |= docstrings(base)
+    declared: Any = ast.parse(inspect.getsource(model)).body[0]
+    for pair in pairwise(declared.body):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
     return found
 
 
-def json_schema() -> Schema:
+def json_schema() -> JsonSchemaValue:
     models: list[type[BaseModel]] = [DeliveryConfig, ServiceConfig, TelemetryConfig, ShortForm]
     models += [model for types in TYPES.values() for model in types.values()]
     _, generated = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(models)], schema_generator=_Generator
     )
-    blocks: dict[str, Schema] = generated["$defs"]
+    blocks: dict[str, JsonSchemaValue] = generated["$defs"]
 
     delivery = blocks.pop(DeliveryConfig.__name__)["properties"]
     for exporter in TYPES["exporters"].values():
@@ -89,11 +91,11 @@ def json_schema() -> Schema:
     }
 
 
-def _link(model: type[BaseModel]) -> Schema:
+def _link(model: type[BaseModel]) -> JsonSchemaValue:
     return {"$ref": f"#/$defs/{model.__name__}"}
 
 
-def _section(section: str) -> Schema:
+def _section(section: str) -> JsonSchemaValue:
     types = {kind: _or_reference(_link(model)) for kind, model in TYPES[section].items()}
     return {
         "type": ["object", "null"],
@@ -103,7 +105,7 @@ def _section(section: str) -> Schema:
     }
 
 
-def _or_reference(value: Schema) -> Schema:
+def _or_reference(value: JsonSchemaValue) -> JsonSchemaValue:
     """Any value may come from `${env:…}` or `${file:…}`, and a block may be left empty."""
     notes = {key: value[key] for key in ("description", "default") if key in value}
     rest = {key: item for key, item in value.items() if key not in notes}

@@ -9,14 +9,17 @@ from pydantic.alias_generators import to_camel
 
 from seamgate.exporter.url import GRPC_PORT, checked, grpc_endpoint, split
 from seamgate.otlp.batch import Signal
-from seamgate.service.config.expansion import escape
-from seamgate.service.config.problems import Key
+from seamgate.processors.gate.config import Mode
+from seamgate.service.config.components import TYPES
+from seamgate.service.config.problems import Problem, suggestion
+from seamgate.service.config.reader import MAX_REPORTED, ConfigReader
+from seamgate.service.config.references import escape
 from seamgate.service.config.sources import merge
 from seamgate.settings.address import is_loopback, split_address
 from seamgate.settings.headers import Headers, HeaderValue
 from seamgate.settings.model import Block, PositiveInt
 
-KEYS = {
+_KEYS = {
     "mode": "processors.mode_gate.mode",
     "exporter": "exporters",
     "processor": "processors",
@@ -24,17 +27,10 @@ KEYS = {
     "redaction": "processors.seam_redaction",
 }
 """The short form's own keys, each with its place in the native form."""
-
-_EXPORTERS = "otlp_http", "otlp_grpc"
-WRITTEN_AS: dict[Key, Key] = {
-    ("processors", "seam_redaction"): ("redaction",),
-    **{("exporters", name, "tls"): ("exporter", "httpAgentOptions") for name in _EXPORTERS},
-    **{("exporters", name, "headers"): ("exporter", "headers") for name in _EXPORTERS},
-    ("exporters", "otlp_grpc", "endpoint"): ("exporter", "url"),
-    **{("exporters", "otlp_http", f"{s}_endpoint"): ("exporter", "url") for s in Signal},
-}
-"""The native keys that can still be at fault once the short form is checked."""
-
+_SECTIONS = (*TYPES, "service")
+_WRITTEN_AS = {"tls": "httpAgentOptions", "headers": "headers", "endpoint": "url"}
+_WRITTEN_AS |= {f"{signal}_endpoint": "url" for signal in Signal}
+"""The exporter's native keys that can still be at fault once the short form is checked."""
 _GRPC_URL = re.compile(rf"^(grpcs?|dns):|^(\w+://)?[^/]*:{GRPC_PORT}/?$", re.I)
 _LISTENERS = {"http": {"endpoint": "127.0.0.1:4318"}, "grpc": {"endpoint": "127.0.0.1:4317"}}
 
@@ -43,11 +39,11 @@ Timeout = Annotated[Millis, Field(ge=1)]
 TlsVersion = Literal["TLSv1.2", "TLSv1.3"]
 
 
-class _Options(Block):
+class _CamelCase(Block):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-class AgentOptions(_Options):
+class AgentOptions(_CamelCase):
     """The options of Node's `https.Agent` that have a counterpart here."""
 
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {
@@ -79,7 +75,7 @@ class AgentOptions(_Options):
     """The newest TLS version to speak."""
 
 
-class ExporterOptions(_Options):
+class ExporterOptions(_CamelCase):
     protocol: Literal["http/protobuf", "http/json", "grpc"] = "http/protobuf"
     """By default, gRPC for grpc://, grpcs:// and a bare port 4317, and otherwise HTTP."""
     url: SecretStr
@@ -97,15 +93,6 @@ class ExporterOptions(_Options):
     user_agent: HeaderValue | None = None
     """In place of seamgate's own."""
     http_agent_options: AgentOptions = Field(default_factory=AgentOptions)
-
-    @property
-    def name(self) -> str:
-        """The exporter's, in the native form."""
-        return "otlp_grpc" if self.protocol == "grpc" else "otlp_http"
-
-    @property
-    def lacks_path(self) -> bool:
-        return self.protocol != "grpc" and not split(self.url).path.strip("/")
 
     @model_validator(mode="before")
     @classmethod
@@ -125,7 +112,7 @@ class ExporterOptions(_Options):
         return SecretStr(f"{scheme.replace('http', 'grpc')}://{address}")
 
 
-class ProcessorOptions(_Options):
+class ProcessorOptions(_CamelCase):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {
         "exporter": "Move it up, beside processor.",
         "disableAutoFlushOnDocumentHide": "Remove it: it is for browsers.",
@@ -141,7 +128,7 @@ class ProcessorOptions(_Options):
     """In place of `exporter.timeoutMillis`, if it is shorter."""
 
 
-class ShortForm(_Options):
+class ShortForm(_CamelCase):
     """All of the short form but `mode` and `redaction`, whose components check them."""
 
     exporter: ExporterOptions | None = None
@@ -150,53 +137,95 @@ class ShortForm(_Options):
     """How long a stopping gateway goes on delivering."""
 
 
-def to_native(short: ShortForm, redaction: Any, sections: dict[str, Any]) -> dict[str, Any]:
-    """The native form of `short`. Native `sections` go over it, and all they define is used."""
-    native: dict[str, Any] = merge(
-        {
-            "receivers": {} if sections.get("receivers") else {"otlp": {"protocols": _LISTENERS}},
-            "processors": {"seam_redaction": redaction},
-            "exporters": {},
-            "extensions": {},
-            "service": {"shutdown_timeout": _duration(short.shutdown_timeout_millis)},
-        },
-        sections,
-    )
+def is_short(config: ConfigReader) -> bool:
+    if "pipelines" in config.mapping("service"):
+        return False
+    # With neither pipelines nor a short key, exporters mark a native form that is incomplete.
+    return "exporters" not in config.root or any(key in config.root for key in _KEYS)
+
+
+def check_form(config: ConfigReader, *, has_upstream_flag: bool) -> None:
+    """Nothing more is read of a configuration whose top level is of neither form."""
+    known = (*_SECTIONS, *_KEYS)
+    for key in [key for key in config.root if key not in known][:MAX_REPORTED]:
+        config.refuse((key,), f"is not a known key.{suggestion(key, known)}")
+    if config.problems:
+        raise config.problems.pop()
+    for key, native in () if is_short(config) else _KEYS.items():
+        if key == "exporter" and has_upstream_flag:
+            native = "--set exporters.NAME.endpoint=URL"
+        if key in config.root:
+            cause = f"belongs to the short form, which has no service.pipelines. Use {native}"
+            raise Problem((key,), cause)
+
+
+def expand(config: ConfigReader, mode: Mode) -> None:
+    """Rewrite a short form as a native one, in which every component that is defined is used."""
+    if not is_short(config):
+        return
+    uploads = mode is not Mode.DISABLED
+    if uploads and config.mapping("exporter").get("url") is None:
+        flag = "" if config.root else ", with --upstream"
+        example = f"such as https://collector.example.com/v1/logs{flag}"
+        cause = f"is required in {mode}. Give the full logs endpoint, {example}"
+        raise Problem(("exporter", "url"), cause)
+    wanted = ["shutdownTimeoutMillis", *(["exporter", "processor"] if uploads else [])]
+    form = config.require(ShortForm, only=wanted)
+    own = {it: config.mapping(it) if uploads or it != "exporters" else {} for it in _SECTIONS}
+    implied: dict[str, Any] = {
+        "receivers": {} if own["receivers"] else {"otlp": {"protocols": _LISTENERS}},
+        "processors": {"seam_redaction": config.mapping("redaction")},
+        "service": {"shutdown_timeout": _duration(form.shutdown_timeout_millis)},
+    }
+    config.written_as["processors", "seam_redaction"] = ("redaction",)
     signals = list(Signal)
-    if short.exporter:
-        upstream = _exporter(short.exporter, short.processor)
-        native = merge({"exporters": {short.exporter.name: upstream}}, native)
+    if options := form.exporter:
+        name = "otlp_grpc" if options.protocol == "grpc" else "otlp_http"
+        if config.at(*(key := ("exporters", name, "endpoint"))) is not None:
+            cause = "would lose to exporter.url, which says where records go. Change that"
+            raise Problem(key, cause)
+        if options.protocol != "grpc" and not split(options.url).path.strip("/"):
+            config.note(("exporter", "url"), "is used as it is. Does it lack /v1/logs?")
+        implied["exporters"] = {name: (upstream := _exporter(options, form.processor))}
         signals = [it for it in Signal if "endpoint" in upstream or f"{it}_endpoint" in upstream]
+        for native, written in _WRITTEN_AS.items():
+            config.written_as["exporters", name, native] = "exporter", written
+
+    config.root = root = merge(implied, own)
     pipeline = {
-        "receivers": list(native["receivers"]),
-        "processors": [name for name in native["processors"] if not name.startswith("mode_gate")],
-        "exporters": list(native["exporters"]),
+        "receivers": list(root["receivers"]),
+        "processors": [name for name in root["processors"] if not name.startswith("mode_gate")],
+        "exporters": list(root["exporters"]),
     }
-    service = {
-        "extensions": list(native["extensions"]),
-        "pipelines": {signal.value: pipeline for signal in signals},
-    }
-    return native | {"service": service | native["service"]}
+    root["service"].setdefault("extensions", list(root["extensions"]))
+    root["service"]["pipelines"] = {signal.value: pipeline for signal in signals}
 
 
 def _exporter(options: ExporterOptions, processor: ProcessorOptions) -> dict[str, Any]:
-    agent = options.http_agent_options
-    if options.protocol == "grpc":
-        own: dict[str, Any] = {"endpoint": options.url.get_secret_value()}
-    else:
+    """Its secrets stay `SecretStr`, in which no reference is filled in a second time."""
+    agent, url = options.http_agent_options, split(options.url)
+    own: dict[str, Any] = {"endpoint": url.geturl()}
+    if options.protocol != "grpc":
         keep_alive = options.keep_alive if agent.keep_alive is None else agent.keep_alive
         limits = agent.max_sockets, options.concurrency_limit
-        own = _http_endpoints(options.url) | {
+        own = {
+            "logs_endpoint": options.url,
             "encoding": "json" if options.protocol == "http/json" else "proto",
             "disable_keep_alives": not keep_alive,
             "max_conns_per_host": min(filter(None, limits), default=0),
         }
+        for signal in Signal if url.path.endswith("/v1/logs") else ():
+            sibling = url._replace(path=url.path.removesuffix("logs") + signal)
+            own[f"{signal}_endpoint"] = SecretStr(sibling.geturl())
+    user_agent = {} if options.user_agent is None else {"User-Agent": options.user_agent}
     return own | {
-        "headers": _texts({"User-Agent": options.user_agent} | options.headers),
+        "headers": user_agent | options.headers,
         "timeout": _duration(min(options.timeout_millis, processor.export_timeout_millis)),
         "compression": options.compression,
         "tls": {
-            **_texts({"ca_pem": agent.ca, "cert_pem": agent.cert, "key_pem": agent.key}),
+            "ca_pem": agent.ca,
+            "cert_pem": agent.cert,
+            "key_pem": agent.key,
             "server_name_override": agent.servername and escape(agent.servername),
             "insecure_skip_verify": not agent.reject_unauthorized,
             "min_version": agent.min_version.removeprefix("TLSv"),
@@ -213,19 +242,6 @@ def _exporter(options: ExporterOptions, processor: ProcessorOptions) -> dict[str
             },
         },
     }
-
-
-def _http_endpoints(logs: SecretStr) -> dict[str, Any]:
-    url, endpoints = split(logs), {"logs_endpoint": escape(logs.get_secret_value())}
-    if url.path.endswith("/v1/logs"):
-        for signal in (Signal.TRACES, Signal.METRICS):
-            sibling = url._replace(path=url.path.removesuffix("logs") + signal)
-            endpoints[f"{signal}_endpoint"] = escape(sibling.geturl())
-    return endpoints
-
-
-def _texts(secrets: Mapping[str, SecretStr | None]) -> dict[str, str]:
-    return {name: escape(it.get_secret_value()) for name, it in secrets.items() if it is not None}
 
 
 def _duration(millis: float) -> str:

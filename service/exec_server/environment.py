@@ -30,7 +30,7 @@ def known_secrets(plan: Plan, environment: Mapping[str, str]) -> set[str]:
 
 def credential_variables(plan: Plan, environment: Mapping[str, str]) -> frozenset[str]:
     """Those that the configuration takes a credential from, and any that hold a copy of one."""
-    credentials = list(_upstream_credentials(plan))
+    credentials = plan.upstream_credentials()
     return plan.credential_variables | {
         name
         for name, text in environment.items()
@@ -45,13 +45,6 @@ def _named_values(name: str, text: str) -> Iterator[tuple[str, str]]:
     if _HEADERS.fullmatch(name):
         for header, _, value in (pair.partition("=") for pair in text.split(",")):
             yield header.strip(), unquote(value)
-
-
-def _upstream_credentials(plan: Plan) -> Iterator[str]:
-    upstreams = [route.exporter for route in plan.routes.values()]
-    upstreams += [push.exporter.otlp.exporter() for push in plan.telemetry.metrics.pushes]
-    for upstream in upstreams:
-        yield from upstream.credentials(plan.authenticators)
 
 
 def _holds(name: str, text: str, credential: str) -> bool:

@@ -13,7 +13,7 @@ from seamgate.processors.gate.config import GateConfig
 from seamgate.processors.redaction.config import RedactionConfig
 from seamgate.service.plan import Pipeline, Plan
 from seamgate.service.status import Status
-from seamgate.settings.address import join_address, split_address
+from seamgate.settings.address import EVERY_INTERFACE, join_address, split_address
 from seamgate.settings.bearer import find_authenticator
 from seamgate.settings.errors import SetupError
 from seamgate.settings.tls import ServerTLS
@@ -178,7 +178,7 @@ def _find_listener(plan: Plan, endpoints: Mapping[str, str]) -> ListenerInfo:
 
     def address(transport: str, configured: str) -> tuple[str, int]:
         host, port = split_address(endpoints.get(f"{name}/{transport}", configured))
-        is_any = host in ("", "0.0.0.0", "::")
+        is_any = host in EVERY_INTERFACE
         return ("localhost" if tls else "127.0.0.1") if is_any else host, port
 
     host, port = address("http", listener.endpoint)

@@ -3,18 +3,17 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from seamgate.exporter.config import OtlpHttpConfig
 from seamgate.exporter.url import Url, split
 from seamgate.settings.address import Address, join_address, split_address
 from seamgate.settings.headers import Headers
-from seamgate.settings.model import Block, IgnoredKey, PositiveInt, Settings, UserPath
+from seamgate.settings.model import LOWER_CASE, Block, IgnoredKey, PositiveInt, Settings, UserPath
 from seamgate.settings.tls import ClientTLS, ServerTLS
 
 Scalar = str | int | float | bool
 
-_AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _ONE_FORMAT = IgnoredKey("every log line has the same form")
 
 
@@ -23,7 +22,7 @@ class LogsConfig(Block):
         "processors": "Set encoding: json, and collect the output."
     }
 
-    level: Annotated[Literal["debug", "info", "warn", "error"], _AnyCase] = "info"
+    level: Annotated[Literal["debug", "info", "warn", "error"], LOWER_CASE] = "info"
     encoding: Literal["console", "json"] = "console"
     output_paths: Annotated[tuple[str, ...], Field(min_length=1)] = ("stderr",)
     """`stderr`, `stdout`, or files to append to."""
@@ -149,7 +148,7 @@ class Reader(Settings):
 class MetricsConfig(Block):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {"views": "Relabel the metrics where they land."}
 
-    level: Annotated[Literal["none", "basic", "normal", "detailed"], _AnyCase] = "normal"
+    level: Annotated[Literal["none", "basic", "normal", "detailed"], LOWER_CASE] = "normal"
     """`none` turns metrics off, and `basic` leaves out those of batching."""
     readers: tuple[Reader, ...] = ()
     """With none, no port is opened and nothing is pushed."""

@@ -17,8 +17,7 @@ from pydantic_core import PydanticUndefined
 
 from seamgate.cli.main import COMMANDS, app
 from seamgate.profiles.model import Profile
-from seamgate.service.config.blocks import DeliveryConfig, ServiceConfig
-from seamgate.service.config.components import TYPES, summary
+from seamgate.service.config.components import TYPES, DeliveryConfig, ServiceConfig, summary
 from seamgate.service.config.policy import PolicyFile
 from seamgate.service.config.schema import docstrings
 from seamgate.service.config.short import ShortForm

@@ -14,8 +14,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["seamgate", "ruamel"]):
-    from seamgate.service.config.effective import shown
-    from seamgate.service.config.load import load, load_processing, locate
+    from seamgate.service.config.load import load, load_processing, locate, shown
     from seamgate.service.config.schema import json_schema
     from seamgate.settings.errors import SetupError
 

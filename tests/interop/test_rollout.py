@@ -2,7 +2,7 @@
 
 import re
 
-from seamgate.service.config.document import parse
+from seamgate.service.config.sources import parse
 from tests.interop.agents import IN_THE_ENVIRONMENT, PLANTED, recording
 from tests.interop.peers import ROOT, Process, free_ports, tool
 from tests.support.commands import output, report

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from seamgate.service.config.document import parse
 from seamgate.service.config.preflight import preflight
 from seamgate.service.config.schema import json_schema
+from seamgate.service.config.sources import parse
 
 ROOT = Path(__file__).parents[3]
 MODES = {
@@ -38,7 +38,7 @@ def editor():
 @pytest.mark.parametrize("name", SHOWN)
 def test_it_loads_and_an_editor_accepts_it(configs, monkeypatch, editor, name):
     monkeypatch.setenv("OTLP_TOKEN", "token")
-    preflight(configs.load(SHOWN[name]))
+    configs.load(SHOWN[name], check=preflight)
     editor.validate(parse(SHOWN[name]))
 
 

@@ -231,6 +231,13 @@ def test_every_unsupported_component_is_listed_at_once(configs):
     assert len(configs.refusal(text).splitlines()) == 3
 
 
+def test_a_pipeline_with_one_mistake_is_still_checked_for_others(configs):
+    changes = {f"{PIPELINE}processors": ["mode_gate"] * 2, f"{PIPELINE}receivers": ["other"]}
+    message = configs.refusal(configs.native(**changes))
+    assert "must have mode_gate last" in message
+    assert "receivers names other, which is not defined" in message
+
+
 def test_a_backends_config_gets_every_obstacle_at_once_and_a_way_forward(configs):
     lines = configs.refusal(
         """

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from seamgate.otlp.batch import Signal
-from seamgate.service.config.effective import shown
-from seamgate.service.config.load import load, load_gate, load_processing, locate
+from seamgate.service.config.load import load, load_gate, load_processing, locate, shown
 from seamgate.service.plan import Batching
 from seamgate.settings.errors import SetupError
 
@@ -49,6 +48,11 @@ def test_another_path_is_used_as_it_is_for_logs_alone(configs):
 def test_a_native_endpoint_never_seems_to_redirect_the_short_form(configs):
     message = configs.refusal(SHORT, "exporters.otlp_http.endpoint=https://other.example")
     assert message.startswith("--set: exporters.otlp_http.endpoint would lose to exporter.url")
+
+
+def test_a_second_exporter_that_lacks_its_endpoint_is_not_blamed_on_the_url(configs):
+    message = configs.refusal(SHORT, "exporters.otlp_grpc.timeout=1s")
+    assert message == "--set: exporters.otlp_grpc.endpoint is required."
 
 
 def test_a_url_with_no_path_earns_a_note():
