@@ -3,8 +3,8 @@
 import io
 import signal
 import sys
+from importlib import import_module
 from importlib.metadata import version
-from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
@@ -45,12 +45,11 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
+        module_name, _, function = COMMANDS[cmd_name].partition(":")
+        module = import_module(f"seamgate.cli.{module_name}")
         single = typer.Typer(add_completion=False)
-        # The options after an agent's name are the agent's.
-        add = single.command(
-            cmd_name, context_settings={"allow_interspersed_args": cmd_name != "exec"}
-        )
-        add(resolve_name(f"seamgate.cli.{COMMANDS[cmd_name]}"))
+        add = single.command(cmd_name, context_settings=getattr(module, "CONTEXT", None))
+        add(getattr(module, function))
         return typer.main.get_command(single)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -6,6 +6,9 @@ import typer
 
 from seamgate.cli.options import Configs, ModeFlag, Sets, Upstream
 
+# Options after the command's name are the command's.
+CONTEXT = {"allow_interspersed_args": False}
+
 
 def command(
     words: Annotated[
