@@ -5,10 +5,10 @@ anything, so a needle that turns up by chance costs only time.
 """
 
 import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from heapq import heapify, heappop, heapreplace
 from typing import Any
 
 import msgspec
@@ -22,19 +22,24 @@ from seamgate.otlp.text.views import (
     delimited,
     element_kind,
     flat,
-    framed,
+    flat_to_pairs,
     holds_text,
+    payload,
 )
+from seamgate.otlp.wire import header
 
 Scalar = bytes | int | float | bool
 Needles = Collection[bytes] | None
 """`None` leads everywhere."""
 
-MOST_NEEDLES = 24
+Test = Callable[["Field"], object]
+
+MOST_NEEDLES = 128
 """Past this many, searching for each costs more than opening everything."""
 
 _LONGEST_NEEDLE, _LONGEST_SEGMENT = 96, 256
 _STRING, _ARRAY, _MAP, _BYTES = 1, 5, 6, 7
+_KEY_TAG, _VALUE_TAG = 0x0A, 0x12
 _NUMBERS = {int: "int_value", float: "double_value", bool: "bool_value"}
 
 
@@ -44,10 +49,10 @@ def text_needle(text: bytes) -> bytes:
 
 def key_needle(key: bytes) -> bytes:
     # Keys are short words that prose holds too, but not behind their framing.
-    return wire.header(KeyValue.KEY_FIELD_NUMBER, len(key)) + key[:_LONGEST_NEEDLE]
+    return header(KeyValue.KEY_FIELD_NUMBER, len(key)) + key[:_LONGEST_NEEDLE]
 
 
-class Field(ABC):
+class Field:
     """A scalar, or something that holds other fields. Text is UTF-8 bytes."""
 
     label = ""
@@ -89,13 +94,13 @@ class Field(ABC):
         field: Field | None = self
         while field:
             yield field
-            field = field.parent
+            field = field._parent() if field._parent else None
 
     def children(self) -> list["Field"]:
         opened = self._opened
         return [
             opened.get(place) or opened.setdefault(place, self._open(place))
-            for place, _ in self._places(None)
+            for place in (self._places() if self.value is None else ())
         ]
 
     def members(self) -> dict[bytes | None, "Field"]:
@@ -104,20 +109,21 @@ class Field(ABC):
             self._members = {child.key: child for child in self.children()}
         return self._members
 
-    def texts(self) -> list[bytes]:
-        """The texts directly inside a list."""
-        return [child.value for child in self.children() if isinstance(child.value, bytes)]
+    def cells(self, key: bytes | None = None) -> list["Field"]:
+        """The texts directly inside a list, or with a key, those under it in the list's maps."""
+        cells = self.children()
+        if key is not None:
+            cells = [it for row in cells for it in row.children() if it.key == key]
+        return [cell for cell in cells if isinstance(cell.value, bytes)]
 
-    def find(self, test: Callable[["Field"], object], needles: Needles = None) -> list["Field"]:
+    def texts(self, key: bytes | None = None) -> list[bytes]:
+        """The values of `cells`, most often with nothing opened."""
+        return [cell.value for cell in self.cells(key) if isinstance(cell.value, bytes)]
+
+    def find(self, test: Test, needles: Needles = None) -> list["Field"]:
         """The fields that pass the test, from this one down, in order. No other stays open."""
-        found = [self] if test(self) else []
-        if self.value is None:
-            few = None if needles is None or len(needles) > MOST_NEEDLES else needles
-            for place, inside in self._places(few):
-                child = self._opened.get(place) or self._open(place)
-                if below := child.find(test, inside):
-                    self._opened[place] = child
-                    found += below
+        found: list[Field] = []
+        self._find(test, None if needles is None or len(needles) > MOST_NEEDLES else needles, found)
         return found
 
     def set(self, value: Scalar) -> None:
@@ -146,40 +152,35 @@ class Field(ABC):
 
     def _touch(self) -> None:
         for field in self.lineage():
+            if field.changed:
+                break
             field.changed = True
 
     @property
-    @abstractmethod
     def data(self) -> bytes:
         """The field as it was serialized, whatever has changed since."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def encode(self) -> bytes: ...
+    def encode(self) -> bytes:
+        raise NotImplementedError
 
-    @abstractmethod
-    def _places(self, needles: Needles) -> Iterator[tuple[Any, Needles]]:
-        """Where the children are that hold a needle, each with the needles that it holds."""
+    def _places(self) -> Iterable[Any]:
+        """Where its children are."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _open(self, place: Any) -> "Field": ...
+    def _open(self, place: Any) -> "Field":
+        raise NotImplementedError
+
+    def _find(self, test: Test, needles: Needles, found: list["Field"]) -> None:
+        raise NotImplementedError
 
 
 def open_message(kind: MessageClass, data: bytes) -> "WireField":
     """A message of any of OTLP's kinds. A `KeyValue` is taken for an attribute."""
-    field = _open(None, kind, data, 0, len(data))
+    opener = _Value if kind is KeyValue or kind is AnyValue else WireField
+    field = opener(None, kind, data, 0, len(data))
     if kind is KeyValue:
         field.label = "attributes"
-    return field
-
-
-def _open(
-    parent: Field | None, kind: MessageClass | None, data: bytes, at: int, end: int
-) -> "WireField":
-    if kind is KeyValue or kind is AnyValue:
-        return _Value(parent, kind, data, at, end)
-    field = WireField(parent, kind, data, at, end)
-    if kind is None:
-        field.value = data[at:end]
     return field
 
 
@@ -193,18 +194,41 @@ def _children_of(kind: MessageClass | None) -> dict[int, tuple[str, MessageClass
     }
 
 
+def _next_needle(
+    data: bytes, needles: Collection[bytes], at: int, end: int
+) -> Callable[[int], int]:
+    """Gives where the first needle is from an offset on. Offsets must rise, to read `data` once."""
+    ahead = [(found, needle) for needle in needles if (found := data.find(needle, at, end)) >= 0]
+    heapify(ahead)
+
+    def first(at: int) -> int:
+        while ahead:
+            found, needle = ahead[0]
+            if found >= at:
+                return found
+            if (found := data.find(needle, at, end)) < 0:
+                heappop(ahead)
+            else:
+                heapreplace(ahead, (found, needle))
+        return end
+
+    return first
+
+
 class WireField(Field):
     """A stretch of a serialized message. Only a text that is opened is ever copied."""
 
     _added: tuple[bytes, ...] = ()
+    _opened: dict[Any, Any]
 
     def __init__(
         self, parent: Field | None, kind: MessageClass, data: bytes, at: int, end: int
     ) -> None:
-        super().__init__(parent)
-        self.kind = kind
-        self._buffer, self._start, self._end = data, at, end
+        Field.__init__(self, parent)
+        self.kind, self._buffer, self._start, self._end = kind, data, at, end
         self._inside, self._children = (at, end), _children_of(kind)
+        if kind is None:
+            self.value = data[at:end]
 
     @property
     def data(self) -> bytes:
@@ -212,44 +236,67 @@ class WireField(Field):
 
     def add_attribute(self, key: bytes, value: bytes | int) -> None:
         number = self.kind.DESCRIPTOR.fields_by_name["attributes"].number
-        pair = wire.field(1, key), wire.field(2, *_scalar(value, _STRING))
-        self._added += (wire.field(number, *pair),)
+        self._added += (wire.field(number, attribute(key, value)),)
         self._touch()
 
     def encode(self) -> bytes:
-        return b"".join(self._pieces()) if self.changed else self.data
+        if not self.changed:
+            return self.data
+        self._write(pieces := [], memoryview(self._buffer))
+        return b"".join(pieces)
 
-    def _places(self, needles: Needles) -> Iterator[tuple[Any, Needles]]:
-        find, children = self._buffer.find, self._children
-        for place in delimited(self._buffer, *self._inside) if self.value is None else ():
-            _, number, start, end = place
-            if number not in children:
-                continue
-            if needles is None:
-                yield place, None
-            elif inside := [needle for needle in needles if find(needle, start, end) >= 0]:
-                yield place, inside
+    def _places(self) -> Iterable[Any]:
+        return [it for it in delimited(self._buffer, *self._inside) if it[1] in self._children]
 
-    def _open(self, place: Any) -> Field:
+    def _open(self, place: Any) -> "WireField":
         _, number, start, end = place
         label, kind = self._children[number]
-        child = _open(self, kind, self._buffer, start, end)
+        opener = _Value if kind is KeyValue or kind is AnyValue else WireField
+        child = opener(self, kind, self._buffer, start, end)
         child.label = label
         return child
 
-    def _pieces(self) -> Pieces:
+    def _find(self, test: Test, needles: Needles, found: list[Field]) -> None:
+        if needles is None or self.value is not None:
+            self._walk(test, lambda at: at, found)
+        else:
+            self._walk(test, _next_needle(self._buffer, needles, *self._inside), found)
+
+    def _walk(self, test: Test, next_needle: Callable[[int], int], found: list[Field]) -> None:
+        if test(self):
+            found.append(self)
+        at, end = self._inside
+        if self.value is not None or (wanted := next_needle(at)) >= end:
+            return
+        for place in delimited(self._buffer, at, end):
+            if wanted >= place[3]:
+                continue
+            if place[1] in self._children:
+                child, before = self._opened.get(place) or self._open(place), len(found)
+                child._walk(test, next_needle, found)
+                if len(found) > before:
+                    self._opened[place] = child
+            if (wanted := next_needle(place[3])) >= end:
+                break
+
+    def _write(self, pieces: Pieces, view: memoryview) -> int:
+        """Add its payload to the pieces, and give its size."""
         if isinstance(self.value, bytes):
-            return [self.value]
-        view, (done, last) = memoryview(self._buffer), self._inside
-        pieces: Pieces = []
-        for place in sorted(place for place, child in self._opened.items() if child.changed):
-            head, number, _, end = place
-            child = self._opened[place]
-            assert isinstance(child, WireField)
-            pieces.append(view[done:head])
-            pieces += () if child.removed else framed(number, child._pieces())
-            done = end
-        return [*pieces, view[done:last], *self._added]
+            pieces.append(self.value)
+            return len(self.value)
+        done, last = self._inside
+        size = last - done
+        for place in sorted(self._opened):
+            if (child := self._opened[place]).changed:
+                head, number, _, end = place
+                pieces += view[done:head], b""
+                size, done = size - (end - head), end
+                if not child.removed:
+                    before, inner = len(pieces) - 1, child._write(pieces, view)
+                    pieces[before] = framing = header(number, inner)
+                    size += len(framing) + inner
+        pieces += view[done:last], *self._added
+        return size + sum(map(len, self._added)) if self._added else size
 
 
 _IN_A_VALUE: dict[int, dict[int, tuple[str, MessageClass | None]]] = {
@@ -261,62 +308,91 @@ _IN_A_VALUE: dict[int, dict[int, tuple[str, MessageClass | None]]] = {
 class _Value(WireField):
     """An `AnyValue`, together with its key if it stands in a map."""
 
+    _choice, _has_value = 0, True
+
     def __init__(
         self, parent: Field | None, kind: MessageClass, data: bytes, at: int, end: int
     ) -> None:
         Field.__init__(self, parent)
-        self.kind = kind
-        self._buffer, self._start, self._end = data, at, end
+        self.kind, self._buffer, self._start, self._end = kind, data, at, end
         if kind is KeyValue:
-            self.key, pair, at, self._has_value = b"", delimited(data, at, end), end, False
-            for _, number, start, stop in pair:
-                if number == KeyValue.KEY_FIELD_NUMBER:
-                    self.key = data[start:stop]
-                else:
-                    at, end, self._has_value = start, stop, True
-        self._value = at, end
-        _, choice, start, stop = next(delimited(data, at, end), (0, 0, end, end))
-        self._choice, self._inside, self._children = choice, (start, stop), {}
-        if choice in _IN_A_VALUE:
-            self.is_list, self._children = choice == _ARRAY, _IN_A_VALUE[choice]
-        elif choice:
-            self.value = data[start:stop]
+            start = at
+            if at < end and data[at] == _KEY_TAG:
+                start, at = payload(data, at)
+            self.key = data[start:at]
+            if at < end and data[at] == _VALUE_TAG:
+                at, end = payload(data, at)
+            else:
+                at, self._has_value = end, False
+        self._value, self._inside, self._children = (at, end), (end, end), {}
+        if at < end and data[at] & 7 == 2:
+            self._choice = choice = data[at] >> 3
+            self._inside = start, end = payload(data, at)
+            if choice in _IN_A_VALUE:
+                self.is_list, self._children = choice == _ARRAY, _IN_A_VALUE[choice]
+            else:
+                self.value = data[start:end]
         elif name := (number_or_none := AnyValue.FromString(data[at:end])).WhichOneof("value"):
             self.value = getattr(number_or_none, name)
         self._given = self.value
 
-    def texts(self) -> list[bytes]:
-        if self.is_list:
-            merged = flat(AnyValue).FromString(self._buffer[slice(*self._value)]).array_value.values
-            if len(merged.ListFields()) == 1 and (strings := merged.string_value[:]):
-                return list(strings)
-        return super().texts()
+    def texts(self, key: bytes | None = None) -> list[bytes]:
+        if not self.is_list:
+            return super().texts(key)
+        data = self._buffer[slice(*self._value)]
+        values = flat_to_pairs(AnyValue).FromString(data).array_value.values
+        if key is not None:
+            start = wire.field(1, key)
+            cells = [it for it in values.kvlist_value.values[:] if it.startswith(start)]
+            values = flat(KeyValue).FromString(b"".join(cells)).value
+        is_plain = [field.name for field, _ in values.ListFields()] == ["string_value"]
+        return values.string_value[:] if is_plain else super().texts(key)
 
-    def _pieces(self) -> Pieces:
-        value: Pieces
-        if self.value is not None and self.value is not self._given:
-            value = _scalar(self.value, _BYTES if self._choice == _BYTES else _STRING)
-        elif self._children:
-            value = framed(self._choice, super()._pieces())
+    def _write(self, pieces: Pieces, view: memoryview) -> int:
+        value, before = self.value, len(pieces)
+        pieces.append(b"")
+        if value is self._given and not self._children:
+            pieces.append(view[slice(*self._value)])
+            framing, size = b"", self._value[1] - self._value[0]
+        elif value is None or isinstance(value, bytes):
+            size = WireField._write(self, pieces, view)
+            is_kept = value is None or self._choice == _BYTES
+            framing = header(self._choice if is_kept else _STRING, size)
         else:
-            value = [memoryview(self._buffer)[slice(*self._value)]]
-        if self.key is None:
-            return value
-        key = [wire.field(1, self.key)] if self.key else []
-        return [*key, *framed(2, value)] if self._has_value or self.value is not None else [*key]
+            framing, size = _number(value), 0
+        if self.key is not None and (self._has_value or value is not None):
+            framing = header(2, len(framing) + size) + framing
+        pieces[before] = framing = wire.field(1, self.key) + framing if self.key else framing
+        return len(framing) + size
 
 
-def _scalar(value: Scalar, text_choice: int) -> list[Any]:
-    if isinstance(value, bytes):
-        return framed(text_choice, [value])
+def _number(value: int | float) -> bytes:
     given: dict[str, Any] = {_NUMBERS[type(value)]: value}
-    return [AnyValue(**given).SerializeToString()]
+    return AnyValue(**given).SerializeToString()
+
+
+def attribute(key: bytes, value: bytes | int) -> bytes:
+    """A serialized `KeyValue`, with a string or a number."""
+    inner = header(_STRING, len(value)) + value if isinstance(value, bytes) else _number(value)
+    return b"".join((header(1, len(key)) if key else b"", key, header(2, len(inner)), inner))
+
+
+def text_attribute(pair: bytes) -> tuple[bytes, bytes] | None:
+    """The key and the value of a serialized `KeyValue`, if that is a string."""
+    if pair[:1] == b"\n":
+        start, at = payload(pair, 0)
+        if at + 2 < len(pair) and pair[at] == _VALUE_TAG:
+            inner, end = payload(pair, at)
+            if end == len(pair) and pair[inner] == _KEY_TAG:
+                return pair[start:at], pair[payload(pair, inner)[0] :]
+    return None
 
 
 _DOCUMENT = msgspec.json.Decoder(msgspec.Raw)
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _STRINGS = msgspec.json.Decoder(list[str])
+_ROWS = msgspec.json.Decoder(list[dict[str, Any]])
 _CONSTANTS = {b"true": True, b"false": False, b"null": None}
 _MOST_COPIED, _DEEPEST = 64 << 20, 100
 
@@ -377,10 +453,14 @@ class _Json(Field):
     def data(self) -> bytes:
         return self._data
 
-    def texts(self) -> list[bytes]:
+    def texts(self, key: bytes | None = None) -> list[bytes]:
         with suppress(msgspec.ValidationError):
-            return list(map(str.encode, _STRINGS.decode(self._data)))
-        return super().texts()
+            if key is None:
+                return list(map(str.encode, _STRINGS.decode(self._data)))
+            name = key.decode()
+            cells = (row.get(name) for row in _ROWS.decode(self._data))
+            return [cell.encode() for cell in cells if isinstance(cell, str)]
+        return super().texts(key)
 
     def encode(self) -> bytes:
         if not self.changed:
@@ -397,14 +477,20 @@ class _Json(Field):
         members = {key: msgspec.Raw(part) for key, part in zip(keys, parts, strict=True) if part}
         return msgspec.json.encode(members) if parts else self._data
 
-    def _places(self, needles: Needles) -> Iterator[tuple[Any, Needles]]:
+    def _places(self) -> Iterable[Any]:
+        return range(len(self._parts))
+
+    def _find(self, test: Test, needles: Needles, found: list[Field]) -> None:
+        if test(self):
+            found.append(self)
         for index, part in enumerate(self._parts if self.value is None else ()):
-            if needles is None:
-                yield index, None
-                continue
-            key = msgspec.json.encode(self._keys[index]) if self._keys else b""
-            if inside := [needle for needle in needles if needle in key or needle in part]:
-                yield index, inside
+            key = msgspec.json.encode(self._keys[index]) if self._keys and needles else b""
+            inside = needles and [it for it in needles if it in key or it in part]
+            if inside or needles is None:
+                child, before = self._opened.get(index) or self._open(index), len(found)
+                child._find(test, inside, found)
+                if len(found) > before:
+                    self._opened[index] = child
 
     def _open(self, place: Any) -> Field:
         child = _Json(self, self._parts[place], self._copied, self._depth + 1)

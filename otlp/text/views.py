@@ -112,21 +112,28 @@ def delimited(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, i
     """
     while at < end:
         head, tag = at, data[at]
-        at += 1 if tag < 0x80 else 2
-        if tag & 7 not in (_VARINT, _DELIMITED):
-            at += 8 if tag & 7 == _FIXED_64 else 4
-            continue
-        size = byte = data[at]
-        at += 1
-        if byte > 0x7F:
-            size, shift = size & 0x7F, 7
-            while byte > 0x7F:
-                byte = data[at]
-                size |= (byte & 0x7F) << shift
-                at, shift = at + 1, shift + 7
+        at += tag > 0x7F
         if tag & 7 == _DELIMITED:
-            yield head, tag >> 3, at, at + size
-            at += size
+            start, at = (
+                (at + 2, at + 2 + size) if (size := data[at + 1]) < 0x80 else payload(data, at)
+            )
+            yield head, tag >> 3, start, at
+        elif tag & 7 == _VARINT:
+            at = payload(data, at)[0]
+        else:
+            at += 9 if tag & 7 == _FIXED_64 else 5
+
+
+def payload(data: bytes, at: int) -> tuple[int, int]:
+    """The start and end of a field's payload, from the last byte of its tag."""
+    size, at = data[at + 1], at + 2
+    if size > 0x7F:
+        size, shift, byte = size & 0x7F, 7, size
+        while byte > 0x7F:
+            byte = data[at]
+            size |= (byte & 0x7F) << shift
+            at, shift = at + 1, shift + 7
+    return at, at + size
 
 
 def framed(number: int, pieces: Pieces) -> Pieces:
