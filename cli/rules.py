@@ -14,7 +14,7 @@ from seamgate.processors.redaction.config import RedactionConfig, RuleConfig
 from seamgate.service.config.load import load_processing
 
 if TYPE_CHECKING:
-    from seamgate.processors.context import Context
+    from seamgate.processors.processor import Context
     from seamgate.processors.redaction.redactor import Redactor
 
 

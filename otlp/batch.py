@@ -33,7 +33,7 @@ class Envelope(Struct, frozen=True, array_like=True, gc=False):
     """A `ScopeLogs` (or spans, or metrics) without its records."""
 
 
-class Secret(Struct, frozen=True, gc=False):
+class Secret(Struct, frozen=True, gc=False, cache_hash=True):
     """A raw value that redaction took out of a record. It must never be stored or logged."""
 
     value: bytes

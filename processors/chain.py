@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from importlib.metadata import version
 from operator import attrgetter
-from typing import Protocol
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -19,16 +18,15 @@ from seamgate.processors.attributes.processor import AttributesProcessor, writte
 from seamgate.processors.collector.config import CollectorRedactionConfig
 from seamgate.processors.collector.redactor import CollectorRedactor
 from seamgate.processors.config import ProcessorConfig
-from seamgate.processors.context import Context
 from seamgate.processors.layout import Layouts, keep_gate_fields
-from seamgate.processors.outcome import RULE_ERROR
+from seamgate.processors.metadata_only import Stripper
+from seamgate.processors.processor import RULE_ERROR, Context, Processor
 from seamgate.processors.python.adapter import PythonProcessor
 from seamgate.processors.python.config import PythonConfig
 from seamgate.processors.redaction.config import RedactionConfig
 from seamgate.processors.redaction.edit_plan import FindIn
 from seamgate.processors.redaction.mask import IDENTITY, METADATA_ONLY, hashed
 from seamgate.processors.redaction.masker import Masker
-from seamgate.processors.redaction.metadata import Stripper
 from seamgate.processors.redaction.redactor import Redactor
 from seamgate.processors.redaction.rules import Rules
 from seamgate.settings.errors import SetupError
@@ -37,15 +35,6 @@ __all__ = ["Chain", "Context"]
 
 _READ_BY_THE_NEXT_GATE = Role.CONSENT, Role.RUN_START, Role.SHUTDOWN
 _WITHHELD = attrgetter("withheld")
-
-
-class Processor(Protocol):
-    def process(self, batch: Batch) -> None:
-        """Change the batch's records in place, never adding, removing or reordering one.
-
-        To drop a record, set its `withheld` to the reason: the gate must still see its identity.
-        Records that are already withheld are passed over. Several threads may call this at once.
-        """
 
 
 class Chain:

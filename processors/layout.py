@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from seamgate.otlp.batch import Envelope, Record, Signal
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.text.fields import Field, open_document, open_message
-from seamgate.processors.context import Context
 from seamgate.processors.patterns import globs
+from seamgate.processors.processor import Context
 from seamgate.profiles.model import Numbering, Profile
 
 

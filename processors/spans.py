@@ -7,6 +7,8 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import NamedTuple
 
+from stringzilla import contains
+
 from seamgate.detect.finding import Finding
 from seamgate.otlp.text.fields import is_document
 from seamgate.processors.patterns import compile_pattern
@@ -14,7 +16,7 @@ from seamgate.processors.patterns import compile_pattern
 Span = tuple[int, int]
 Offsets = tuple[int, ...]
 
-_DIGITS, _INSIDE_CHARACTER = frozenset(b"0123456789"), frozenset(range(0x80, 0xC0))
+_INSIDE_CHARACTER = frozenset(range(0x80, 0xC0))
 _JSON_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+')
 _JSON_ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]..\\u[dD]...|u....|.)")
 _JSON_KEY_END = re.compile(rb'(\\*")\s?:\s?\Z')
@@ -64,8 +66,10 @@ def _meeting(spans: Sequence[Span], found: Finding | Edit) -> Iterator[Span]:
         index += 1
 
 
-def merge(findings: Iterable[Finding]) -> list[Finding]:
+def merge(findings: list[Finding]) -> list[Finding]:
     """Overlapping findings as one, under the rule of the first and longest."""
+    if len(findings) < 2:
+        return findings
     merged: list[Finding] = []
     for found in sorted(findings, key=_first_and_longest):
         if not merged or found.start >= merged[-1].end:
@@ -102,18 +106,17 @@ def replaced(text: bytes, starts: Offsets, ends: Offsets, new: list[bytes]) -> b
     pieces[::2] = [text[a:b] for a, b in zip((0, *ends), (*starts, None), strict=True)]
     pieces[1::2] = new
     result = b"".join(pieces)
-    at_edges = itemgetter(*starts, *ends)(text + b" ")
     if (
-        not _INSIDE_CHARACTER.isdisjoint(at_edges)
-        or (
-            not _DIGITS.isdisjoint(at_edges[: len(starts)])
-            and b'":' in text
-            and any(text[a:b].isdigit() for a, b in zip(starts, ends, strict=True))
-        )
+        (not text.isascii() and _splits_character(text, starts + ends))
+        or (contains(text, b'":') and any(text[it].isdigit() for it in map(slice, starts, ends)))
         or breaks_json(text, result)
     ):
         return edited(text, map(Edit, starts, ends, new))
     return result
+
+
+def _splits_character(text: bytes, offsets: Offsets) -> bool:
+    return not _INSIDE_CHARACTER.isdisjoint(itemgetter(*offsets)(text + b" "))
 
 
 def breaks_json(text: bytes, result: bytes) -> bool:

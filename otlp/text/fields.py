@@ -5,7 +5,7 @@ anything, so a needle that turns up by chance costs only time.
 """
 
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from heapq import heapify, heappop, heapreplace
@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from stringzilla import contains, find
 
 from seamgate.otlp import wire
 from seamgate.otlp.json.syntax import without_lone_surrogates
@@ -96,6 +97,13 @@ class Field:
             yield field
             field = field._parent() if field._parent else None
 
+    def is_under(self, keys: Container[bytes | None]) -> bool:
+        """Whether it, or a field that it stands in, has one of the keys."""
+        field: Field | None = self
+        while field and field.key not in keys:
+            field = field._parent() if field._parent else None
+        return field is not None
+
     def children(self) -> list["Field"]:
         opened = self._opened
         return [
@@ -113,7 +121,8 @@ class Field:
         """The texts directly inside a list, or with a key, those under it in the list's maps."""
         cells = self.children()
         if key is not None:
-            cells = [it for row in cells for it in row.children() if it.key == key]
+            under = (it for row in cells for it in row.children() if it.key == key)
+            cells = [it for cell in under for it in cell.children() or [cell]]
         return [cell for cell in cells if isinstance(cell.value, bytes)]
 
     def texts(self, key: bytes | None = None) -> list[bytes]:
@@ -198,7 +207,9 @@ def _next_needle(
     data: bytes, needles: Collection[bytes], at: int, end: int
 ) -> Callable[[int], int]:
     """Gives where the first needle is from an offset on. Offsets must rise, to read `data` once."""
-    ahead = [(found, needle) for needle in needles if (found := data.find(needle, at, end)) >= 0]
+    ahead: list[tuple[int, bytes]] = [
+        (found, needle) for needle in needles if (found := find(data, needle, at, end)) >= 0
+    ]
     heapify(ahead)
 
     def first(at: int) -> int:
@@ -206,7 +217,7 @@ def _next_needle(
             found, needle = ahead[0]
             if found >= at:
                 return found
-            if (found := data.find(needle, at, end)) < 0:
+            if (found := find(data, needle, at, end)) < 0:
                 heappop(ahead)
             else:
                 heapreplace(ahead, (found, needle))
@@ -242,7 +253,8 @@ class WireField(Field):
     def encode(self) -> bytes:
         if not self.changed:
             return self.data
-        self._write(pieces := [], memoryview(self._buffer))
+        pieces: Pieces = []
+        self._write(pieces, memoryview(self._buffer))
         return b"".join(pieces)
 
     def _places(self) -> Iterable[Any]:
@@ -392,7 +404,7 @@ _DOCUMENT = msgspec.json.Decoder(msgspec.Raw)
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _STRINGS = msgspec.json.Decoder(list[str])
-_ROWS = msgspec.json.Decoder(list[dict[str, Any]])
+_ROWS = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _CONSTANTS = {b"true": True, b"false": False, b"null": None}
 _MOST_COPIED, _DEEPEST = 64 << 20, 100
 
@@ -424,7 +436,8 @@ def open_document(text: bytes, path: str) -> Field | None:
 
 def _well_formed(text: bytes) -> bytes:
     # JavaScript writes lone surrogates, as when a fragment ends inside an emoji.
-    return without_lone_surrogates(text) if b"\\ud" in text or b"\\uD" in text else text
+    may_have_any = contains(text, b"\\ud") or contains(text, b"\\uD")
+    return without_lone_surrogates(text) if may_have_any else text
 
 
 class _Json(Field):
@@ -458,8 +471,8 @@ class _Json(Field):
             if key is None:
                 return list(map(str.encode, _STRINGS.decode(self._data)))
             name = key.decode()
-            cells = (row.get(name) for row in _ROWS.decode(self._data))
-            return [cell.encode() for cell in cells if isinstance(cell, str)]
+            cells = [row[name] for row in _ROWS.decode(self._data) if name in row]
+            return list(map(str.encode, _STRINGS.decode(msgspec.json.encode(cells))))
         return super().texts(key)
 
     def encode(self) -> bytes:
@@ -485,7 +498,7 @@ class _Json(Field):
             found.append(self)
         for index, part in enumerate(self._parts if self.value is None else ()):
             key = msgspec.json.encode(self._keys[index]) if self._keys and needles else b""
-            inside = needles and [it for it in needles if it in key or it in part]
+            inside = needles and [it for it in needles if contains(part, it) or it in key]
             if inside or needles is None:
                 child, before = self._opened.get(index) or self._open(index), len(found)
                 child._find(test, inside, found)

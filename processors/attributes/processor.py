@@ -28,11 +28,11 @@ from seamgate.processors.attributes.config import (
     ResourceConfig,
 )
 from seamgate.processors.cache import Cache, Table
-from seamgate.processors.outcome import PROCESSOR_ERROR, Failures
+from seamgate.processors.metadata_only import Written
 from seamgate.processors.patterns import compile_pattern
+from seamgate.processors.processor import PROCESSOR_ERROR, Failures
 from seamgate.processors.python import values
 from seamgate.processors.python.event import Value
-from seamgate.processors.redaction.metadata import Written
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _DECIMAL = re.compile(

@@ -14,9 +14,8 @@ from seamgate.otlp.text.fields import Field, WireField, open_message
 from seamgate.processors.collector.config import CollectorRedactionConfig
 from seamgate.processors.collector.policy import AttributeRules, KeyIs
 from seamgate.processors.collector.summary import SUMMARY_KEYS, Notes, summarize
-from seamgate.processors.context import Context
 from seamgate.processors.layout import Layout, Layouts
-from seamgate.processors.outcome import RULE_ERROR, Failures, add_findings
+from seamgate.processors.processor import RULE_ERROR, Context, Failures, add_findings
 from seamgate.processors.redaction.mask import MARKERS, hashed
 from seamgate.processors.spans import Edit, edited
 

@@ -26,7 +26,7 @@ from seamgate.processors.memory.entries import (
 )
 from seamgate.processors.memory.fingerprints import Fingerprint, Fingerprinter, FingerprintSearch
 from seamgate.processors.memory.spellings import Finder, KnownText, layers, windows
-from seamgate.processors.outcome import add_findings
+from seamgate.processors.processor import add_findings
 from seamgate.processors.redaction.mask import STRUCK
 
 MOST_ENTRIES = 4096

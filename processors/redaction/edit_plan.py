@@ -1,9 +1,8 @@
 """What is to change in one message. Nothing changes before every rule has seen it as it came."""
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import partial
 
 from seamgate.detect.finding import Finding
 from seamgate.otlp.text.fields import (
@@ -16,26 +15,14 @@ from seamgate.otlp.text.fields import (
 )
 from seamgate.processors.layout import Layout
 from seamgate.processors.redaction.config import Action
-from seamgate.processors.redaction.joined import JoinedText, streamed
-from seamgate.processors.redaction.mask import STRUCK, rule_of
-from seamgate.processors.redaction.rules import Rule, Rules
+from seamgate.processors.redaction.mask import STRUCK, may_unsettle, rule_of
+from seamgate.processors.redaction.rules import Rule, Rules, is_word
 from seamgate.processors.spans import Edit, divide, edited, merge
 
 FindIn = Callable[[bytes], list[Finding]]
 
 PASSES = 8
 """How often a message is gone through, while each pass may lay bare something new."""
-
-# A marker that splits a word, so that a rule might fire on what is left of it.
-_GLUED = re.compile(
-    rb"\[REDACTED:(?:home-path[:\w]*+\][/\\]+(?i:home|users)"
-    rb"|(?!home-path)(?:(?<=[\w/.+@-].{10})|[\w.:-]++\][/.+@=:-]{0,8}\w))"
-)
-
-
-def may_unsettle(redacted: bytes) -> bool:
-    """Whether a text might show a rule something new, now that its findings are gone."""
-    return _GLUED.search(redacted) is not None
 
 
 def as_text(field: Field) -> bytes:
@@ -51,14 +38,47 @@ def is_verbatim(field: Field) -> bool:
     return isinstance(field, WireField) and isinstance(field.value, bytes)
 
 
-def is_word(text: bytes) -> bool:
-    return len(text) < 12 and (text.isalpha() or text.isdigit())
-
-
 def in_attribute(field: Field) -> bool:
     return any(
         each.label in ("attributes", "filtered_attributes", "metadata") for each in field.lineage()
     )
+
+
+class JoinedText:
+    """One text, and the fields that hold its pieces: each a scalar, or a list of texts.
+
+    With a `key`, the pieces stand under it in the maps of a list.
+    """
+
+    __slots__ = ("findings", "holders", "key", "separator", "text")
+
+    def __init__(
+        self, holders: list[Field], separator: bytes = b"", key: bytes | None = None
+    ) -> None:
+        self.holders, self.separator, self.key = holders, separator, key
+        self.findings: list[Finding] = []
+        texts: list[bytes] = []
+        for holder in holders:
+            texts += holder.texts(key) if holder.value is None else [as_text(holder)]
+        self.text = separator.join(texts)
+
+    def pieces(self) -> list[Field]:
+        return [
+            piece
+            for holder in self.holders
+            for piece in (holder.cells(self.key) if holder.value is None else [holder])
+        ]
+
+    @property
+    def first(self) -> Field:
+        """The field by whose place its findings are judged."""
+        if self.key is not None:
+            self.holders, self.key = self.pieces(), None
+        return self.holders[0]
+
+    def covered(self) -> bytes:
+        """The stretches that are marked, each once."""
+        return b"\0".join([self.text[start:end] for start, end, _ in merge(self.findings)])
 
 
 class EditPlan:
@@ -70,9 +90,11 @@ class EditPlan:
         self._documents: dict[Field, Field | None] = {}
         self._holders: dict[Field, Field] = {}
 
-        self.counts: Counter[str] = Counter()
-        self.taken: list[tuple[str, bytes]] = []
-        """Each stretch of the message's own bytes that a marker has replaced, with its rule."""
+        self._removes = False
+
+        self.counts: defaultdict[str, int] = defaultdict(int)
+        self.taken: list[bytes] = []
+        """Each secret in the message's own bytes that a marker has replaced."""
         self.withhold = False
         self.unsettled = False
         """Whether the changes may have laid bare something new."""
@@ -103,10 +125,10 @@ class EditPlan:
                 yield from self.lineage(self._holders[each])
 
     def mark(self, field: Field, findings: list[Finding]) -> None:
-        if findings and field in self.values:
+        if findings:
+            if field not in self.values:
+                self.values[field] = JoinedText([field])
             self.values[field].findings += findings
-        elif findings:
-            self.values[field] = JoinedText([field], as_text(field), findings.copy())
 
     def mark_whole(self, field: Field, rule: str) -> None:
         for scalar in field.find(as_text):
@@ -116,6 +138,7 @@ class EditPlan:
     def remove(self, field: Field, rule: str) -> None:
         if not field.removed:
             field.remove()
+            self._removes = True
             self.unsettled |= field.parent is not None and field.parent.is_list
             self.counts[rule] += 1
 
@@ -159,15 +182,33 @@ class EditPlan:
         return is_event and any(b'"%b"' % key in as_text(field) for key in self.layout.streams)
 
     def stream(self, field: Field) -> Iterator[JoinedText]:
-        return streamed(self.document(field) or field, field.key or b"", self.layout)
+        """What a model streamed, block by block. Blocks may interleave, in runs or deltas."""
+        stream = self.document(field) or field
+        for keys in self.layout.streams[field.key or b""]:
+            blocks: defaultdict[object, list[Field]] = defaultdict(list)
+            for holder in stream.find(partial(_has_key, keys), keys):
+                if isinstance(holder.value, bytes) or holder.is_list:
+                    blocks[self._block(holder, stream)].append(holder)
+            for holders in blocks.values():
+                if (len(holders) > 1 or holders[0].is_list) and (it := JoinedText(holders)).text:
+                    yield it
+
+    def _block(self, holder: Field, stream: Field) -> object:
+        for field in holder.lineage():
+            if field is stream:
+                break
+            if field is not holder and not field.is_list:
+                for key in self.layout.blocks:
+                    if key in field.data and key in field.members():
+                        return field.members()[key].value
+        return None
 
     def mark_found(self, root: Field, search: FindIn, needles: Needles) -> None:
         """Mark what `search` finds in the keys and values that the needles lead to."""
-        keys = lru_cache(maxsize=1024)(search)
 
         def is_hit(field: Field) -> bool:
             # A session's id stands in all its records, and must read the same in each.
-            in_key = keys(field.key) if field.key and not is_word(field.key) else []
+            in_key = search(field.key) if field.key and not is_word(field.key) else []
             in_value = search(text) if (text := as_text(field)) else []
             if not (in_key or in_value) or self.layout.protects(field):
                 return False
@@ -188,19 +229,18 @@ class EditPlan:
 
     def covered(self) -> bytes:
         """The stretches of the message's own bytes that are marked, each once."""
-        marked = [it for field, it in self.values.items() if is_verbatim(field)]
-        return b"\0".join(it.text[a:b] for it in marked for a, b, _ in merge(it.findings))
+        return b"\0".join([it.covered() for field, it in self.values.items() if is_verbatim(field)])
 
-    def mark_found_in_joined(self, search: FindIn) -> None:
-        for joined in self.joined:
-            joined.findings += self._standing(joined.text, search(joined.text), joined.holders[0])
+    def mark_found_in(self, joined: JoinedText, search: FindIn) -> None:
+        if findings := search(joined.text):
+            joined.findings += self._standing(joined.text, findings, joined.first)
 
     def _standing(self, text: bytes, findings: list[Finding], field: Field) -> list[Finding]:
         return findings and self.applicable(self.rules.sift(text, findings), field)
 
     def applicable(self, findings: list[Finding], field: Field) -> list[Finding]:
-        names = {found.rule for found in findings}
-        spared = {name for name in names & self.rules.placed if not self._applies(name, field)}
+        placed = self.rules.placed and self.rules.placed.intersection(it.rule for it in findings)
+        spared = {name for name in placed if not self._applies(name, field)}
         if self.rules.identity == "keep" and self._names_person(field):
             spared |= self.rules.personal
         return [found for found in findings if found.rule not in spared] if spared else findings
@@ -229,37 +269,36 @@ class EditPlan:
         return everywhere or bool(rule.concerns(self.event_type))
 
     def _plan(self, joined: JoinedText, edits: defaultdict[Field, list[Edit]]) -> None:
-        if not joined.findings or all(map(self._is_removed, joined.holders)):
+        first = joined.first
+        if self._removes and all(map(self._is_removed, joined.holders)):
             return
-        first = joined.holders[0]
-        alone = first.value is not None and len(joined.holders) == 1
-        pieces = [(first, joined.text)] if alone else joined.pieces()
-        sizes, gap = [len(text) for _, text in pieces], len(joined.separator)
+        pieces, gap = joined.pieces(), len(joined.separator)
+        sizes = [len(as_text(piece)) for piece in pieces]
         for index, edit in divide(self._removals(joined.findings), sizes, gap):
-            if not self._is_identity(piece := pieces[index][0]) and not self.layout.protects(piece):
+            if not self._is_identity(piece := pieces[index]) and not self.layout.protects(piece):
                 self.remove(piece, edit.text.decode())
-        if alone and first.removed:
-            return
         merged = merge(joined.findings)
         planned = self.rules.edits(joined.text, merged, self._hashing(first, merged))
-        if alone:
-            edits[first] += planned
-        else:
+        if pieces != [first]:
             self.unsettled |= may_unsettle(edited(joined.text, planned))
             for index, edit in divide(planned, sizes, gap):
-                edits[pieces[index][0]].append(edit)
+                edits[pieces[index]].append(edit)
+        elif not first.removed:
+            edits[first] += planned
 
     def _change(self, texts: list[JoinedText]) -> None:
         edits: defaultdict[Field, list[Edit]] = defaultdict(list)
         for joined in texts:
-            self._plan(joined, edits)
+            if joined.findings:
+                self._plan(joined, edits)
         for field, its_edits in edits.items():
-            text = as_text(field)
+            text, is_own = as_text(field), is_verbatim(field)
             # A line is read both alone and with its neighbours, but one place counts once.
-            written = {edit.start: edit for edit in reversed(its_edits)}.values()
-            taken = [(rule_of(new), text[start:end]) for start, end, new in written if new]
-            self.taken += taken if is_verbatim(field) else ()
-            self.counts.update(rule for rule, _ in taken)
+            for start, end, new in {edit.start: edit for edit in reversed(its_edits)}.values():
+                if new:
+                    self.counts[rule := rule_of(new)] += 1
+                    if is_own and rule in self.rules.noted:
+                        self.taken.append(text[start:end])
             if isinstance(field.value, bytes) or self._is_identity(field):
                 field.set(redacted := edited(text, its_edits))
                 self.unsettled |= may_unsettle(redacted)
@@ -275,6 +314,8 @@ class EditPlan:
 
     def _removals(self, findings: list[Finding]) -> list[Edit]:
         """The findings whose fields must go, each with its rule. Others may withhold the record."""
+        if not self.rules.placed:
+            return []
         actions = {name: self.rules[name].action for name in {found.rule for found in findings}}
         self.withhold |= Action.WITHHOLD in actions.values()
         if Action.REMOVE not in actions.values():
@@ -290,15 +331,20 @@ class EditPlan:
         else:
             key, counts = self.rules.redacted(field.key, merge(findings))
             field.rename(key)
-            self.counts.update(counts)
+            for rule, count in counts.items():
+                self.counts[rule] += count
             self.unsettled = True
 
     def _is_removed(self, field: Field) -> bool:
-        return any(each.removed for each in self.lineage(field))
+        return self._removes and any(each.removed for each in self.lineage(field))
 
     def _names_person(self, field: Field) -> bool:
-        return any(each.key in self.layout.person for each in field.lineage())
+        return field.is_under(self.layout.person)
 
     def _is_identity(self, field: Field) -> bool:
         is_person = self.rules.identity != "keep" and self._names_person(field)
         return is_person or field.key in self.layout.identity_keys
+
+
+def _has_key(keys: frozenset[bytes], field: Field) -> bool:
+    return field.key in keys

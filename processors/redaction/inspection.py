@@ -3,19 +3,33 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, pairwise
+
+import msgspec
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+from stringzilla import count
 
 from seamgate.detect.context import printed_label
 from seamgate.detect.finding import Finding
 from seamgate.otlp.batch import Secret
+from seamgate.otlp.json.syntax import without_lone_surrogates
 from seamgate.otlp.text.collect import Collected
 from seamgate.otlp.text.fields import Field, text_needle
 from seamgate.processors.layout import Layout
-from seamgate.processors.redaction.copies import MOST_COUNTED, Effect, copies_of, finder, secrets_in
-from seamgate.processors.redaction.edit_plan import EditPlan, as_text, is_verbatim
-from seamgate.processors.redaction.joined import Columns, JoinedText, streamed_in_json
+from seamgate.processors.redaction.edit_plan import (
+    EditPlan,
+    FindIn,
+    JoinedText,
+    as_text,
+    is_verbatim,
+)
 from seamgate.processors.redaction.mask import IDENTITY
-from seamgate.processors.redaction.screen import CARD, PAIR_VALUE, Hits, Screen
+from seamgate.processors.redaction.rules import Effect, copies_of, is_word
+from seamgate.processors.redaction.screen import CARD, FLAG, PAIR_VALUE, Hits, Screen, TextVerdict
+
+MOST_COUNTED = 200
+"""With more copies than this, counting each costs more than one search for all."""
 
 _MEASURE = re.compile(
     rb"(?i:duration|time|stamp|bytes|size|count|tokens|seed)|(?:_|[a-z])[MmNnUu]s\Z"
@@ -23,12 +37,23 @@ _MEASURE = re.compile(
 # Some agents write a call's id with a prefix in one place, and without it in another.
 _END_OF_ID = 12
 _REPORT = 8 << 10
+_BETWEEN_ARGUMENTS = b" "
+_PUBLIC = re.compile(rb"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----([A-Za-z0-9+/=\s]++)-----END \1")
+_HEADER_NAME = re.compile(rb"(?i)(?:\w+(?:-\w+)+|cookie|authorization)\Z")
+_WORD_EDGE = re.compile(rb"(?<![A-Za-z0-9])|(?![A-Za-z0-9])|(?<=\\[nrt])")
 
 
+@cache
 def cues_of(layout: Layout) -> frozenset[bytes]:
     """The keys that call for a close look."""
     event = {layout.event_key} if layout.event_key else set()
     return layout.person | layout.commands | {PAIR_VALUE, *layout.streams, *event}
+
+
+@cache
+def cues_in_event(layout: Layout) -> frozenset[bytes]:
+    """The same inside an event in JSON, whose commands the screen has read already."""
+    return cues_of(layout) - layout.commands - {layout.event_key} | layout.identity_keys
 
 
 class NeedsRecord(Exception):
@@ -41,7 +66,9 @@ class Inspection:
         self.plan = EditPlan(screen.rules, layout, event_type or "")
         self._screen, self._rules, self._layout = screen, screen.rules, layout
         self._is_apart = event_type is None
-        self._columns = Columns(layout)
+        self._columns: set[tuple[Field, bytes | None]] = set()
+        self._public: set[bytes] = set()
+        """The lines of the whole certificates and public keys in those."""
         self._secrets: dict[Secret, None] = {}
         self._labels: dict[Field, bytes] = {}
         self._streamed: list[bytes] = []
@@ -58,26 +85,22 @@ class Inspection:
             self._mark_output(root, command)
 
         for joined in (*plan.joined, *plan.values.values()):
-            if self._is_apart and not self._rules.placed.isdisjoint(
-                it.rule for it in joined.findings
-            ):
-                raise NeedsRecord
-            joined.findings = plan.applicable(joined.findings, joined.holders[0])
-            self._note(joined.text, joined.findings, self._labels.get(joined.holders[0], b""))
+            if findings := joined.findings:
+                if self._is_apart and any(it.rule in self._rules.placed for it in findings):
+                    raise NeedsRecord
+                joined.findings = plan.applicable(findings, joined.first)
+                self._note(joined.text, joined.findings, self._labels.get(joined.first, b""))
         own = copies_of(self._secrets)
         if own or copies:
             self._mark_copies(root, {**copies, **own})
         if self._is_apart and (plan.keys.get(root) or root.key == PAIR_VALUE):
             raise NeedsRecord
         plan.apply()
-        taken = b"\0".join(text for rule, text in plan.taken if rule in self._screen.noted)
-        joined_text = b"\n".join(self._streamed)
-        return Effect(
-            dict(plan.counts), tuple(self._secrets), own, taken, joined_text, plan.withhold
-        )
+        taken, streamed = b"\0".join(plan.taken), b"\n".join(self._streamed)
+        return Effect(dict(plan.counts), tuple(self._secrets), own, taken, streamed, plan.withhold)
 
     def _look(self, fields: list[Field], hits: Hits) -> None:
-        plan, layout = self.plan, self._layout
+        plan, layout, columns = self.plan, self._layout, list[JoinedText]()
         for field in fields:
             value = field.value
             if field.key in layout.person:
@@ -89,11 +112,12 @@ class Inspection:
             if not isinstance(value, bytes):
                 continue
             if value in hits.lines:
-                self._columns.take(field)
-            is_event = field.key == layout.event_key and self._look_in_event(field, value)
-            if verdict := hits.texts.get(value):
+                columns += self._column(field)
+            verdict = hits.texts.get(value)
+            is_event = field.key == layout.event_key and self._look_in_event(field, value, verdict)
+            if verdict:
                 findings = verdict.findings
-                if self._columns.public and value.strip() in self._columns.public:
+                if self._public and value.strip() in self._public:
                     # Alone, a certificate's line passes for a key's.
                     findings = [
                         it for it in findings if self._rules.kinds[it.rule] != "private-key"
@@ -101,13 +125,29 @@ class Inspection:
                 plan.mark(field, findings)
                 if verdict.prints and not is_event:
                     self._look_for_commands(field)
-        while self._columns.joined:
-            self._read(self._columns.joined.pop())
+        for column in reversed(columns):
+            self._read(column)
 
-    def _look_in_event(self, field: Field, text: bytes) -> bool:
-        layout = self._layout
-        cues = cues_of(layout) - layout.commands - {layout.event_key} | layout.identity_keys
-        needles = self._screen.event_needles(text, cues) if text.startswith(b"{") else []
+    def _column(self, line: Field) -> list[JoinedText]:
+        """The list of texts, or of maps with a text under one key, that a line stands in. Once."""
+        rows = line.parent
+        if rows and line.key is not None:
+            rows = rows.parent
+        if not rows or not rows.is_list or (rows, line.key) in self._columns:
+            return []
+        self._columns.add((rows, line.key))
+        # A stream's fragments are no lines or words, and are read as the stream that they are.
+        streams = (self._layout.streams.get(it.key or b"", ()) for it in rows.lineage())
+        if any(rows.key in keys for stream in streams for keys in stream):
+            return []
+        separator = _separator(rows.texts()) if line.key is None else b"\n"
+        column = JoinedText([rows], separator, line.key)
+        for block in _PUBLIC.finditer(column.text):
+            self._public.update(block[2].split())
+        return [column]
+
+    def _look_in_event(self, field: Field, text: bytes, verdict: TextVerdict | None) -> bool:
+        needles = self._screen.event_needles(text, verdict, cues_in_event(self._layout))
         if needles == [] or not (event := self.plan.event(field)):
             return False
         fields, collected = event.find(lambda _: True, needles), Collected()
@@ -122,7 +162,7 @@ class Inspection:
             for each in field.find(as_text):
                 if not self._rules.is_marker(text := as_text(each)):
                     self._note(text, [Finding(0, len(text), IDENTITY)], b"")
-                    self.plan.taken += [(IDENTITY, text)] if is_verbatim(each) else ()
+                    self.plan.taken += [text] if is_verbatim(each) else ()
             self.plan.remove(field, IDENTITY)
         elif self._rules.identity != "keep":
             self.plan.mark_whole(field, IDENTITY)
@@ -175,7 +215,9 @@ class Inspection:
 
     def _read(self, joined: JoinedText) -> None:
         if joined.text:
-            joined.findings = joined.widened(self._screen.findings(joined.text))
+            joined.findings = self._screen.findings(joined.text).copy()
+            if joined.findings and joined.separator == _BETWEEN_ARGUMENTS:
+                _widen_passwords(joined)
             self.plan.joined.append(joined)
 
     def _look_for_commands(self, holder: Field) -> None:
@@ -227,11 +269,11 @@ class Inspection:
                 yield field
 
     def _note(self, text: bytes, findings: list[Finding], label: bytes) -> None:
-        if noted := [found for found in findings if found.rule in self._screen.noted]:
-            self._secrets.update(dict.fromkeys(secrets_in(text, noted, self._rules, label)))
+        self._secrets.update(dict.fromkeys(self._rules.secrets(text, findings, label)))
 
     def _mark_copies(self, root: Field, copies: Mapping[bytes, str]) -> None:
-        for joined in self.plan.values.values():
+        plan = self.plan
+        for joined in plan.values.values() if IDENTITY in copies.values() else ():
             # A person's address reads the same wherever it stands.
             joined.findings = [
                 it._replace(rule=IDENTITY)
@@ -239,10 +281,78 @@ class Inspection:
                 else it
                 for it in joined.findings
             ]
-        if self.plan.joined:
-            self.plan.mark_found_in_joined(finder(copies))
-        data, covered = root.data, self.plan.covered()
-        if len(copies) <= MOST_COUNTED:
-            copies = {it: rule for it, rule in copies.items() if data.count(it) > covered.count(it)}
-        if copies:
-            self.plan.mark_found(root, finder(copies), list(map(text_needle, copies)))
+        if len(copies) > MOST_COUNTED:
+            search = finder(copies)
+            for joined in plan.joined:
+                plan.mark_found_in(joined, search)
+            return plan.mark_found(root, search, None)
+        for joined in plan.joined:
+            if left := recurring(copies, joined.text, joined.covered()):
+                plan.mark_found_in(joined, finder(left))
+        if left := recurring(copies, root.data, plan.covered()):
+            plan.mark_found(root, finder(left), list(map(text_needle, left)))
+        return None
+
+
+def recurring(copies: Mapping[bytes, str], data: bytes, taken: bytes) -> dict[bytes, str]:
+    """The copies that stand in `data` more often than in what is `taken` out of it."""
+    return {it: rule for it, rule in copies.items() if count(data, it) > count(taken, it)}
+
+
+def finder(copies: Mapping[bytes, str]) -> FindIn:
+    spellings = list(copies)
+    automaton = BytesAhoCorasick(spellings, MatchKind.LeftmostLongest, Implementation.ContiguousNFA)
+
+    def find(text: bytes) -> list[Finding]:
+        return [
+            Finding(start, end, rule)
+            for index, start, end in automaton.find_matches_as_indexes(text)
+            for rule in [copies[spellings[index]]]
+            # A password that is a word, or a short name, is no reason to spoil longer words.
+            if not (is_word(spellings[index]) or (rule == IDENTITY and end - start < 16))
+            or (_WORD_EDGE.match(text, start) and _WORD_EDGE.match(text, end))
+        ]
+
+    return find
+
+
+def _separator(texts: list[bytes]) -> bytes:
+    if any(map(FLAG.match, texts)):
+        return _BETWEEN_ARGUMENTS
+    return b": " if len(texts) == 2 and _HEADER_NAME.match(texts[0]) else b"\n"
+
+
+def _widen_passwords(arguments: JoinedText) -> None:
+    """A password that starts an argument is all of that argument, spaces included."""
+    starts = accumulate((len(as_text(it)) + 1 for it in arguments.pieces()), initial=0)
+    ends = {start: following - 1 for start, following in pairwise(starts)}
+    arguments.findings = [
+        Finding(start, max(end, ends.get(start, 0)) if rule == "password" else end, rule)
+        for start, end, rule in arguments.findings
+    ]
+
+
+def streamed_in_json(document: bytes, key: bytes, layout: Layout) -> list[list[bytes]] | None:
+    """The fragments of a stream, with nothing opened. `None` if it takes opening the document."""
+    streams = []
+    for keys in layout.streams[key]:
+        values = _values_of(keys).findall(document)
+        strings = [value for value in values if value[:1] == b'"' and value[2:]]
+        if b"[" in values or (
+            strings[1:] and len({*_values_of(layout.blocks).findall(document)}) > 1
+        ):
+            return None
+        if len(strings) > 1:
+            try:
+                listed = without_lone_surrogates(b"[%b]" % b",".join(strings))
+                streams.append(list(map(str.encode, msgspec.json.decode(listed))))
+            except ValueError:
+                return None
+    return streams
+
+
+@cache
+def _values_of(keys: frozenset[bytes]) -> re.Pattern[bytes]:
+    """Their strings and integers, and the start of their lists of strings."""
+    names = b"|".join(map(re.escape, keys))
+    return re.compile(rb'"(?:%b)"\s*:\s*("(?:[^"\\]++|\\.)*+"|\d+|\[(?=\s*"))' % names)

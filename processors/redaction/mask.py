@@ -1,6 +1,7 @@
 """What stands in for redacted text: `[REDACTED:rule]`, or `[REDACTED:rule:hash]`."""
 
 import hmac
+import re
 from functools import lru_cache
 
 from seamgate.detect.finding import MARKER, MARKERS, OPENING
@@ -14,10 +15,17 @@ __all__ = [
     "STRUCK",
     "hashed",
     "masked",
+    "may_unsettle",
 ]
 
 # The names that markers have besides those of rules.
 IDENTITY, METADATA_ONLY, STRUCK = "identity", "metadata_only", "struck"
+
+# A marker that splits a word, so that a rule might fire on what is left of it.
+_GLUED = re.compile(
+    rb"\[REDACTED:(?:home-path[:\w]*+\][/\\]+(?i:home|users)"
+    rb"|(?!home-path)(?:(?<=[\w/.+@-].{10})|[\w.:-]++\][/.+@=:-]{0,8}\w))"
+)
 
 
 @lru_cache(maxsize=1024)
@@ -32,3 +40,8 @@ def hashed(rule: str, value: bytes, key: bytes) -> bytes:
 
 def rule_of(marker: bytes) -> str:
     return marker[len(OPENING) : -1].partition(b":")[0].decode()
+
+
+def may_unsettle(redacted: bytes) -> bool:
+    """Whether a text might show a rule something new, now that its findings are gone."""
+    return _GLUED.search(redacted) is not None

@@ -1,23 +1,22 @@
 """Masks texts that are known already, wherever they stand in records. It compiles no rule."""
 
-from collections import Counter
 from functools import partial
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from stringzilla import contains
 
 from seamgate.otlp.batch import Batch, Envelope
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.text.collect import SLICE, Collected, in_slices
 from seamgate.otlp.text.fields import key_needle, open_message, text_needle
-from seamgate.otlp.text.views import MessageClass, Pieces, flat
-from seamgate.processors.context import Context
+from seamgate.otlp.text.views import MessageClass, flat
 from seamgate.processors.layout import Layout, Layouts
-from seamgate.processors.outcome import WITHHELD_BY_RULE, add_findings
+from seamgate.processors.processor import WITHHELD_BY_RULE, Context, add_findings, summed
 from seamgate.processors.redaction.edit_plan import PASSES, EditPlan, FindIn
 from seamgate.processors.redaction.rules import Rules
+from seamgate.processors.redaction.slices import swap_in_huge_texts
 
 _Masked = tuple[bytes, dict[str, int], bool]
-_EDGE = 128
 
 
 class Masker:
@@ -60,7 +59,7 @@ class Masker:
     def _masked(
         self, search: FindIn, layout: Layout, event_type: str, kind: MessageClass, data: bytes
     ) -> _Masked:
-        counts, withhold = Counter[str](), False
+        counts, withhold = dict[str, int](), False
         if len(data) > SLICE:
             data, counts = swap_in_huge_texts(kind, data, search, self._rules)
         for _ in range(PASSES):
@@ -69,45 +68,20 @@ class Masker:
                 break
             root, plan = open_message(kind, data), EditPlan(self._rules, layout, event_type)
             plan.joined += plan.streams(root) if may_stream else ()
-            plan.mark_found_in_joined(search)
+            for joined in plan.joined:
+                plan.mark_found_in(joined, search)
             plan.mark_found(root, search, needles)
             plan.apply()
             data, withhold = root.encode(), withhold or plan.withhold
-            counts += plan.counts
+            counts = summed(counts, plan.counts)
             if not plan.unfinished:
                 break
-        return data, dict(counts), withhold
-
-
-def swap_in_huge_texts(
-    kind: MessageClass, data: bytes, search: FindIn, rules: Rules
-) -> tuple[bytes, Counter[str]]:
-    """They lose what needs no context a slice at a time, so that little piles up."""
-    counts = Counter[str]()
-
-    def swap(kind: MessageClass | None, data: bytes, start: int, end: int) -> Pieces | None:
-        pieces: Pieces = []
-        for offset in () if kind else range(start, end, SLICE):
-            text = data[offset : min(offset + SLICE, end)]
-            # Near a cut, what is found may be part of a word, an escape or a marker.
-            first = 0 if offset == start else _EDGE
-            last = len(text) - (0 if offset + len(text) == end else _EDGE)
-            findings = [
-                found
-                for found in rules.sift(text, search(text))
-                if first <= found.start and found.end <= last and found.rule not in rules.placed
-            ]
-            text, swapped = rules.redacted(text, findings) if findings else (text, {})
-            pieces.append(text if findings else memoryview(data)[offset : offset + len(text)])
-            counts.update(swapped)
-        return pieces or None
-
-    pieces = in_slices(kind, data, 0, len(data), swap)
-    return b"".join(pieces) if counts else data, counts
+        return data, counts, withhold
 
 
 def _may_stream(data: bytes, layout: Layout) -> bool:
-    return any(key_needle(key) in data or b'"%b"' % key in data for key in layout.streams)
+    spellings = (it for key in layout.streams for it in (key_needle(key), b'"%b"' % key))
+    return any(contains(data, it) for it in spellings)
 
 
 def _needles(kind: MessageClass, data: bytes, search: FindIn) -> set[bytes]:

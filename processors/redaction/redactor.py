@@ -7,38 +7,55 @@ its redacted form. Only the remaining records are inspected as a whole.
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, compress, count, groupby
-from operator import attrgetter
+from itertools import accumulate, chain, groupby, repeat
+from operator import attrgetter, gt
 
 from msgspec import Struct
 from msgspec.structs import replace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from stringzilla import contains, count, find, rfind
 
 from seamgate.otlp import wire
 from seamgate.otlp.batch import Batch, Envelope, Record, Secret, Signal
 from seamgate.otlp.signals import SCHEMAS
-from seamgate.otlp.text.collect import HUGE, SLICE, Collected, all_attributes
-from seamgate.otlp.text.fields import MOST_NEEDLES, Needles, open_message, text_needle
+from seamgate.otlp.text.collect import HUGE, Collected, all_attributes
+from seamgate.otlp.text.fields import (
+    MOST_NEEDLES,
+    Needles,
+    attribute,
+    open_message,
+    text_attribute,
+    text_needle,
+)
 from seamgate.otlp.text.views import MessageClass, flat, flat_to_attributes, flat_to_pairs, outline
 from seamgate.processors.cache import Table
-from seamgate.processors.context import Context
 from seamgate.processors.layout import Layout, Layouts
-from seamgate.processors.outcome import RULE_ERROR, WITHHELD_BY_RULE, Failures, add_findings
+from seamgate.processors.processor import (
+    RULE_ERROR,
+    WITHHELD_BY_RULE,
+    Context,
+    Failures,
+    summed,
+)
 from seamgate.processors.redaction.config import RedactionConfig
-from seamgate.processors.redaction.copies import MOST_COUNTED, Effect, finder
 from seamgate.processors.redaction.edit_plan import PASSES, in_attribute
-from seamgate.processors.redaction.inspection import Inspection, NeedsRecord, cues_of
-from seamgate.processors.redaction.joined import streamed_in_json
-from seamgate.processors.redaction.masker import swap_in_huge_texts
-from seamgate.processors.redaction.rules import Rules
+from seamgate.processors.redaction.inspection import (
+    MOST_COUNTED,
+    Inspection,
+    NeedsRecord,
+    cues_in_event,
+    cues_of,
+    streamed_in_json,
+)
+from seamgate.processors.redaction.rules import NO_EFFECT, Effect, Rules
 from seamgate.processors.redaction.screen import CUE, Hits, Screen
 from seamgate.processors.redaction.slices import Slices
 
-_GROUP, _ROUND_BYTES = 128, 2 << 20
-_DATA = attrgetter("data")
-_LARGE, _NEEDLE = 2 << 10, 64
+_GROUP, _ROUND_BYTES = 256, 2 << 20
+_LARGE, _MOST_SPLICED = 2 << 10, 24
 _END = b"\0"
 """No attribute is this. It follows each record's own, once records are parsed as one."""
+_data, _envelope = attrgetter("data"), attrgetter("envelope")
 
 
 class Redactor:
@@ -77,8 +94,7 @@ class Redactor:
         """Redact what a command in another record printed, if these records hold that."""
         for record in batch.records:
             if record.withheld is None:
-                redactor = self._of_profile(record.profile, batch.signal)
-                _commit([record], [redactor.inspect(record, [command])])
+                self._of_profile(record.profile, batch.signal).inspect(record, [command]).commit()
 
     def fires(self, rule: str, example: str) -> bool:
         findings = self._memory[0].findings(example.encode(errors="replace"))
@@ -93,7 +109,8 @@ class Redactor:
         groups = [self._of_profile(it[0].profile, signal).collect(it) for it in pending]
         hits = self._memory[0].hits(*(it for each in groups for it in (each.own, each.fresh)))
         for group in reversed(groups):
-            _commit(group.records, group.redactor.redact(group, hits))
+            for result in group.redactor.redact(group, hits):
+                result.commit()
             pending.pop()
 
     def _of_profile(self, profile: str, signal: Signal) -> "_ProfileRedactor":
@@ -111,7 +128,7 @@ def _rounds(records: list[Record]) -> Iterator[list[list[Record]]]:
     room = _ROUND_BYTES
     for group in _neighbours(records):
         groups.append(group)
-        if (room := room - sum(map(len, map(_DATA, group)))) < 0:
+        if (room := room - sum(map(len, map(_data, group)))) < 0:
             yield groups
             groups, room = [], _ROUND_BYTES
     if groups:
@@ -122,7 +139,7 @@ def _neighbours(records: list[Record]) -> Iterator[list[Record]]:
     """Small records of one profile share the cost of collecting. A large one stands alone."""
     for _, run in groupby(records, attrgetter("profile")):
         small = list(run)
-        if max(map(len, map(_DATA, small))) > 2 * _LARGE:
+        if max(map(len, map(_data, small))) > 2 * _LARGE:
             yield from ([record] for record in small if len(record.data) > 2 * _LARGE)
             small = [record for record in small if len(record.data) <= 2 * _LARGE]
         yield from (small[at : at + _GROUP] for at in range(0, len(small), _GROUP))
@@ -140,15 +157,17 @@ class _Run:
         """The parts that may hold any of the needles, by index, each with those that it holds."""
         if not needles:
             return {}
-        if len(needles) > _GROUP:
+        if len(self.parts) == 1:
+            return {0: needles}
+        if len(needles) > 2 * _GROUP:
             return dict.fromkeys(range(len(self.parts)))
         held: dict[int, list[bytes]] = {}
-        ends = list(accumulate(map(len(self._end).__add__, map(len, self.parts))))
+        data, ends = self.data, list(accumulate(map(len(self._end).__add__, map(len, self.parts))))
         for needle in needles:
-            at = self.data.find(needle)
-            while at >= 0:
+            at = find(data, needle)
+            while 0 <= at < len(data):
                 held.setdefault(index := bisect_right(ends, at), []).append(needle)
-                at = self.data.find(needle, ends[index])
+                at = find(data, needle, ends[index])
         return held
 
 
@@ -173,36 +192,27 @@ class _Swap(Struct):
     effect: Effect
 
 
-class _Splice(Struct):
-    """A swap as it is framed in a record."""
-
-    start: bytes
-    size: int
-    new: bytes | None
-    effect: Effect
-
-    @classmethod
-    def of(cls, number: int, pair: bytes, swap: _Swap) -> "_Splice":
-        head, new = wire.header(number, len(pair)), swap.attribute
-        new = new and wire.header(number, len(new)) + new
-        return cls(head + pair[:_NEEDLE], len(head) + len(pair), new, swap.effect)
-
-
 class _RedactedEnvelope(Struct, eq=False):
     envelope: Envelope
     effect: Effect
 
 
-class _Total(Struct):
-    """All that becomes of a record with some effects, in some envelope."""
+class _Result(Struct):
+    """What some records are to become. They share an envelope and an effect."""
 
-    envelope: Envelope
-    effect: Effect
-    limits: list[tuple[bytes, int]] | None
-    """How often each secret may occur in the record as it came. `None` if counting will not do."""
+    records: list[Record]
+    datas: list[bytes]
+    total: _RedactedEnvelope
 
-
-_Result = tuple[bytes, _Total]
+    def commit(self) -> None:
+        envelope, effect = self.total.envelope, self.total.effect
+        counts, secrets, joined = effect.counts or None, effect.secrets, effect.joined
+        withheld = WITHHELD_BY_RULE if effect.withhold else None
+        for record, data in zip(self.records, self.datas, strict=True):
+            record.data, record.envelope = data, envelope
+            record.joined, record.withheld = joined, withheld
+            record.findings = summed(record.findings, counts or {}) if record.findings else counts
+            record.secrets += secrets
 
 
 class _ProfileRedactor:
@@ -227,11 +237,10 @@ class _ProfileRedactor:
             alike._parts if alike else screen.cache.table()
         )
         self._envelopes: Table[tuple[Envelope, str], _RedactedEnvelope] = screen.cache.table()
-        self._totals: Table[tuple[object, ...], _Total] = screen.cache.table()
 
     def collect(self, records: list[Record]) -> _Group:
         # A huge record is read in slices instead.
-        run = _Run(list(map(_DATA, records)) if len(records[0].data) <= HUGE else [], self._end)
+        run = _Run(list(map(_data, records)) if len(records[0].data) <= HUGE else [], self._end)
         large: list[bytes] = []
         if len(records) > 1:
             own = Collected().add(flat_to_attributes(self._kind), run.data)
@@ -245,62 +254,74 @@ class _ProfileRedactor:
         own = Collected()
         if len(data) <= 2 * _LARGE:
             return own.add(flat_to_attributes(kind), data), []
-        own.add(flat_to_pairs(kind), data)
+        if not own.add(flat_to_pairs(kind), data).members:
+            return own, []
         outer, own.members = own.members, []
         own.add(flat_to_pairs(KeyValue), b"".join([it for it in outer if len(it) > _LARGE]))
         large = [it for it in own.members if len(it) > _LARGE and it not in self._members.clean]
         small = [it for it in (*outer, *own.members) if len(it) <= _LARGE]
         return own.add_pairs(small + large), large
 
-    def redact(self, group: _Group, hits: Hits) -> Iterable[_Result]:
-        """What each record is to become. None changes yet."""
+    def redact(self, group: _Group, hits: Hits) -> list[_Result]:
+        """What the records are to become. None changes yet."""
         records, own = group.records, hits.within(group.own, self._cues)
         if len(records[0].data) > HUGE:
             return [self.inspect(records[0])]
         plain, contextual = (own.plain(), own.contextual()) if own else ([], [])
-        if len(plain) + len(contextual) > _GROUP and len(records) > 1:
-            alone = [self.collect([record]) for record in records]
-            return [
-                result
-                for each in alone
-                for result in self.redact(each, self._screen.hits(each.own, each.fresh))
-            ]
+        if len(plain) + len(contextual) > MOST_NEEDLES and len(records) > 1:
+            halves = map(self.collect, (records[: len(records) // 2], records[len(records) // 2 :]))
+            screened = ((it, self._screen.hits(it.own, it.fresh)) for it in halves)
+            return [result for each in screened for result in self.redact(*each)]
         for member in group.large:
             self._judge_member(member, hits)
 
         datas = group.run.parts.copy()
-        effects: list[tuple[Effect, ...]] = [()] * len(records)
-        careful = set(group.run.holding(contextual))
-        if self._rules.whole_rules:
-            careful.update(index for index, it in enumerate(records) if self._rules.may_select(it))
+        effects: list[tuple[Effect, ...] | None] = [()] * len(records)
+        """`None` for a record that must be inspected."""
         if swaps := self._swaps(group, hits):
-            careful |= self._swap_attributes(group, swaps, datas, effects)
+            self._swap_attributes(group, swaps, datas, effects)
+        for index in group.run.holding(contextual):
+            effects[index] = None
+        for index, record in enumerate(records) if self._rules.whole_rules else ():
+            if self._rules.may_select(record):
+                effects[index] = None
         for index, needles in group.run.holding(plain).items():
-            if index not in careful:
+            if (earlier := effects[index]) is not None:
                 root = open_message(self._kind, datas[index])
-                effects[index] += tuple(own.swap(root, needles, in_attribute))
+                effects[index] = (*earlier, *own.swap(root, needles, in_attribute))
                 datas[index] = root.encode()
+        return self._results(records, datas, effects)
 
-        results: list[_Result] = []
-        envelope, its_effects, total, by_event = None, None, None, self._rules.by_event
-        for index, record in enumerate(records):
-            if record.envelope is not envelope or effects[index] != its_effects or by_event:
-                envelope, its_effects = record.envelope, effects[index]
-                total = self._total(record, its_effects)
-            assert total is not None
-            limits = total.limits
-            if index in careful or limits is None or (limits and _recurs(record.data, limits)):
-                results.append(self.inspect(record))
-            else:
-                results.append((datas[index], total))
+    def _results(
+        self, records: list[Record], datas: list[bytes], effects: list[tuple[Effect, ...] | None]
+    ) -> list[_Result]:
+        """A record that repeats a secret where no rule has found it is inspected after all."""
+        results, stop = list[_Result](), 0
+        events = map(attrgetter("event_type"), records) if self._rules.by_event else repeat("")
+        for (envelope, its_effects, event_type), run in groupby(
+            zip(map(_envelope, records), effects, events, strict=False)
+        ):
+            start, stop = stop, stop + len(list(run))
+            alike = records[start:stop]
+            if its_effects is None:
+                results += map(self.inspect, alike)
+                continue
+            total = self._with_envelope(envelope, event_type, its_effects)
+            result = _Result(alike, datas[start:stop], total)
+            if total.effect.copies and (repeating := _repeating(total.effect, alike)):
+                results += (self.inspect(alike[index]) for index in repeating)
+                result.records = [it for n, it in enumerate(alike) if n not in repeating]
+                result.datas = [it for n, it in enumerate(result.datas) if n not in repeating]
+            results.append(result)
         return results
 
     def inspect(self, record: Record, commands: Sequence[Secret] = ()) -> _Result:
-        around = self._envelope(record)
-        data, effect = self._inspect(
-            self._kind, record.data, record.event_type, around.effect.copies, commands
-        )
-        return data, self._combine(around, effect, record.event_type)
+        copies = self._with_envelope(record.envelope, record.event_type, ()).effect.copies
+        data, effect = self._inspect(self._kind, record.data, record.event_type, copies, commands)
+        total = self._with_envelope(record.envelope, record.event_type, (effect,))
+        return _Result([record], [data], total)
+
+    # Attributes
 
     def _swaps(self, group: _Group, hits: Hits) -> dict[bytes, _Swap]:
         """What becomes of those attributes of a group that are not clean."""
@@ -317,11 +338,11 @@ class _ProfileRedactor:
             for index in _Run(pairs).holding(inside.plain() + inside.contextual()):
                 if swap := self._judge(pairs[index], inside):
                     found[pairs[index]] = swap
-        kept = [pair for pair in new if len(pair) <= _LARGE or self._is_repeated(pair)]
-        judged = {pair: found[pair] for pair in found.keys() & kept}
-        self._attributes.keep(
-            kept, judged, sum(len(pair) + it.effect.weight for pair, it in judged.items())
-        )
+        if max(map(len, new)) > _LARGE:
+            new = {pair for pair in new if len(pair) <= _LARGE or self._is_repeated(pair)}
+        judged = {pair: swap for pair, swap in found.items() if pair in new}
+        weight = sum(len(pair) + it.effect.weight for pair, it in judged.items())
+        self._attributes.keep(new, judged, weight)
         return swaps | found
 
     def _is_repeated(self, part: bytes) -> bool:
@@ -329,13 +350,17 @@ class _ProfileRedactor:
         return hash(part) in self._seen.found or not self._seen.put(hash(part), True, 0)
 
     def _judge(self, pair: bytes, hits: Hits) -> _Swap | None:
-        root = open_message(KeyValue, pair)
-        key, text = root.key, root.value
-        if isinstance(text, bytes):
-            verdict, layout = hits.texts.get(text), self.layout
-            cue = hits.keys.get(key or b"")
-            if cue is CUE and key in layout.streams and streamed_in_json(text, key, layout) == []:
-                cue = None  # With one fragment, there is nothing to join.
+        if both := text_attribute(pair):
+            (key, text), layout = both, self.layout
+            verdict, cue = hits.texts.get(text), hits.keys.get(key)
+            if cue is CUE and (
+                (key in layout.streams and streamed_in_json(text, key, layout) == [])
+                or (
+                    key == layout.event_key
+                    and self._screen.event_needles(text, verdict, cues_in_event(layout)) == []
+                )
+            ):
+                cue = None  # There is nothing to join, or to look at inside.
             if key in layout.person:
                 verdict = self._screen.of_person(text, verdict) if cue is CUE else None
             elif not (cue or verdict):
@@ -343,12 +368,11 @@ class _ProfileRedactor:
             elif cue or layout.is_metric or key in layout.identity_keys:
                 verdict = None
             if verdict and verdict.redacted is not None:
-                root.set(verdict.redacted)
-                return _Swap(root.encode(), verdict.effect)
+                return _Swap(attribute(key, verdict.redacted), verdict.effect)
         try:
             redacted, effect = self._inspect(KeyValue, pair, None, {})
         except NeedsRecord:
-            return _Swap(None, Effect())
+            return _Swap(None, NO_EFFECT)
         return _Swap(redacted, effect) if effect else None
 
     def _judge_member(self, member: bytes, hits: Hits) -> None:
@@ -362,55 +386,78 @@ class _ProfileRedactor:
         group: _Group,
         swaps: dict[bytes, _Swap],
         datas: list[bytes],
-        effects: list[tuple[Effect, ...]],
-    ) -> set[int]:
-        """Changes `datas` and adds to `effects`. Gives the records that must be inspected."""
-        splices = {pair: _Splice.of(self._number, pair, swap) for pair, swap in swaps.items()}
-        index, own, opened, careful = 0, list[bytes](), set[int](), set[int]()
-        for pair in filter({_END, *swaps}.__contains__, group.own.attributes):
-            if pair == _END:
-                index += 1
-            elif index == len(datas) or not self._end:
-                own.append(pair)
-            elif index not in opened:
-                splice, data = splices[pair], datas[index]
-                at = data.find(splice.start)
-                # The record has this attribute, so if nothing else starts like it, here it is.
-                if (
-                    splice.new is None
-                    or data.rfind(splice.start) != at
-                    or len(effects[index]) > MOST_NEEDLES
-                ):
-                    opened.add(index)
-                else:
-                    datas[index] = b"".join((data[:at], splice.new, data[at + splice.size :]))
-                    effects[index] += (splice.effect,)
+        effects: list[tuple[Effect, ...] | None],
+    ) -> None:
+        """Changes `datas` and `effects`. Neighbours most often have the same attributes to swap."""
+        pairs = {chr(code): pair for code, pair in enumerate((_END, *swaps))}
+        codes = {pair: code for code, pair in pairs.items()}
+        *own, deeper = "".join(filter(None, map(codes.get, group.own.attributes))).split("\0")
         # What follows the last record's own attributes stands in events, links or data points.
-        opened.update(group.run.holding(set(map(text_needle, own))))
+        opened = set(group.run.holding({text_needle(pairs[code]) for code in set(deeper)}))
+        stop = 0
+        for its_codes, run in groupby(own):
+            start, stop = stop, stop + len(list(run))
+            if not its_codes:
+                continue
+            spliced = datas[start:stop] if len(its_codes) <= _MOST_SPLICED else []
+            for code in its_codes if spliced else "":
+                spliced = self._spliced(spliced, pairs[code], swaps[pairs[code]].attribute)
+            if len(spliced) < stop - start:
+                opened.update(range(start, stop))
+            else:
+                its_effects = tuple([swaps[pairs[code]].effect for code in its_codes])
+                datas[start:stop], effects[start:stop] = spliced, [its_effects] * len(spliced)
         for index in opened:
-            message, its_effects = outline(self._kind).FromString(group.run.parts[index]), []
-            for attributes in all_attributes(message):
-                pairs = attributes[:]
-                for at in reversed(list(compress(count(), map(swaps.__contains__, pairs)))):
-                    swap = swaps[pairs[at]]
-                    its_effects.append(swap.effect)
-                    if swap.attribute is None:
-                        careful.add(index)
-                    elif swap.attribute:
-                        attributes[at] = swap.attribute
-                    else:
-                        del attributes[at]
-            if its_effects:
-                datas[index], effects[index] = message.SerializeToString(), tuple(its_effects)
-        return careful
+            datas[index], effects[index] = self._with_swaps(group.run.parts[index], swaps)
 
-    def _envelope(self, record: Record) -> _RedactedEnvelope:
-        key = record.envelope, record.event_type if self._rules.by_event else ""
-        if known := self._envelopes.found.get(key):
-            return known
-        redacted = self._inspect_envelope(*key, {})
-        size = len(record.envelope.resource) + len(record.envelope.scope)
-        return self._envelopes.put(key, redacted, 2 * size + redacted.effect.weight)
+    def _spliced(self, datas: list[bytes], old: bytes, new: bytes | None) -> list[bytes]:
+        """Each record has the attribute, so if nothing else starts like it, there it is."""
+        if new is None:
+            return []
+        head = wire.header(self._number, len(old))
+        needle, size = head + text_needle(old), len(head) + len(old)
+        new = new and wire.header(self._number, len(new)) + new
+        return [
+            b"".join((data[:at], new, data[at + size :]))
+            for data in datas
+            if (at := find(data, needle)) == rfind(data, needle)
+        ]
+
+    def _with_swaps(
+        self, data: bytes, swaps: dict[bytes, _Swap]
+    ) -> tuple[bytes, tuple[Effect, ...] | None]:
+        message, effects = outline(self._kind).FromString(data), []
+        for attributes in all_attributes(message):
+            pairs = attributes[:]
+            for at in reversed([at for at, pair in enumerate(pairs) if pair in swaps]):
+                swap = swaps[pairs[at]]
+                effects.append(swap.effect)
+                if swap.attribute is None:
+                    return data, None
+                if swap.attribute:
+                    attributes[at] = swap.attribute
+                else:
+                    del attributes[at]
+        return message.SerializeToString() if effects else data, tuple(effects)
+
+    # Envelopes
+
+    def _with_envelope(
+        self, envelope: Envelope, event_type: str, effects: tuple[Effect, ...]
+    ) -> _RedactedEnvelope:
+        """What becomes of a record's envelope, and all the effects of the two together."""
+        key = envelope, event_type if self._rules.by_event else ""
+        if not (around := self._envelopes.found.get(key)):
+            around = self._inspect_envelope(*key, {})
+            size = len(envelope.resource) + len(envelope.scope)
+            self._envelopes.put(key, around, 2 * size + around.effect.weight)
+        if not effects:
+            return around
+        envelope, own = around.envelope, Effect.of(effects)
+        if own.copies and _holds(envelope.resource + envelope.scope, own.copies):
+            again = self._inspect_envelope(envelope, event_type, own.copies)
+            return _RedactedEnvelope(again.envelope, Effect.of([around.effect, own, again.effect]))
+        return _RedactedEnvelope(envelope, Effect.of([around.effect, own]))
 
     def _inspect_envelope(
         self, envelope: Envelope, event_type: str, copies: Mapping[bytes, str]
@@ -421,7 +468,8 @@ class _ProfileRedactor:
         scope, second = self._inspect_part(
             self._schema.scope, envelope.scope, event_type, {**copies, **first.copies}
         )
-        effect = Effect.of([first, second])
+        if not (effect := Effect.of([first, second])):
+            return _RedactedEnvelope(envelope, NO_EFFECT)
         # What was taken from the envelope accounts for nothing in its records.
         return _RedactedEnvelope(Envelope(resource, scope), replace(effect, taken=b""))
 
@@ -436,26 +484,7 @@ class _ProfileRedactor:
         part = self._inspect(kind, data, event_type, {})
         return self._parts.put(key, part, 2 * len(data) + part[1].weight)
 
-    def _total(self, record: Record, effects: tuple[Effect, ...]) -> _Total:
-        around = self._envelope(record)
-        if known := self._totals.found.get(key := (around, *effects)):
-            return known
-        total = self._combine(around, Effect.of(effects), record.event_type)
-        return self._totals.put(key, total, total.effect.weight + 8 * len(key))
-
-    def _combine(self, around: _RedactedEnvelope, own: Effect, event_type: str) -> _Total:
-        envelope, effects = around.envelope, [around.effect, own]
-        if own.copies and _holds(envelope.resource + envelope.scope, own.copies):
-            again = self._inspect_envelope(envelope, event_type, own.copies)
-            envelope, effects = again.envelope, [*effects, again.effect]
-        effect = Effect.of(effects)
-        if len(effect.copies) > MOST_COUNTED or (
-            effect.joined and _holds(effect.joined, effect.copies)
-        ):
-            return _Total(envelope, effect, None)
-        return _Total(
-            envelope, effect, [(copy, effect.taken.count(copy)) for copy in effect.copies]
-        )
+    # Whole messages
 
     def _inspect(
         self,
@@ -468,13 +497,16 @@ class _ProfileRedactor:
         """A marker can lay bare what was glued to a secret, so a message goes again until still."""
         effects: list[Effect] = []
         for _ in range(PASSES):
+            copies = {**Effect.of(effects).copies, **copies} if effects else copies
             if len(data) > HUGE:
-                data, hits = self._swap_slices(kind, data, copies, effects)
+                slices = Slices(self._screen, self.layout, self._inspect_value)
+                data, hits = slices.swapped(kind, data, copies), slices.hits
+                effects += slices.effects
+                copies = {**Effect.of(slices.effects).copies, **copies}
             else:
                 hits = self._hits(kind, data)
             if not (hits or effects or copies or commands or self._rules.whole_rules):
-                return data, Effect()
-            copies = {**Effect.of(effects).copies, **copies} if effects else copies
+                return data, NO_EFFECT
             root = open_message(kind, data)
             inspection = Inspection(self._screen, self.layout, event_type)
             effects = [replace(earlier, joined=b"") for earlier in effects]
@@ -486,19 +518,8 @@ class _ProfileRedactor:
             raise RecursionError("JSON is nested in too many strings")
         return data, Effect.of(effects)
 
-    def _swap_slices(
-        self, kind: MessageClass, data: bytes, copies: Mapping[bytes, str], effects: list[Effect]
-    ) -> tuple[bytes, Hits]:
-        slices = Slices(self._screen, self.layout, lambda it: self._inspect(AnyValue, it, None, {}))
-        data = slices.swapped(kind, data)
-        effects += slices.effects
-        # A text that is left for the close look is known there by its bytes, so it must stay.
-        if (copies := {**Effect.of(effects).copies, **copies}) and not any(
-            len(it) > SLICE for it in slices.hits.texts
-        ):
-            data, counts = swap_in_huge_texts(kind, data, finder(copies), self._rules)
-            effects.append(Effect(dict(counts)))
-        return data, slices.hits
+    def _inspect_value(self, data: bytes) -> tuple[bytes, Effect]:
+        return self._inspect(AnyValue, data, None, {})
 
     def _hits(self, kind: MessageClass, data: bytes) -> Hits:
         if kind is KeyValue or kind is AnyValue:
@@ -510,26 +531,17 @@ class _ProfileRedactor:
 
 
 def _holds(data: bytes, needles: Iterable[bytes]) -> bool:
-    # On small records `in` takes twice as long: it first tries to read the needle as an integer.
-    return max(map(data.find, needles), default=-1) >= 0
+    return any(map(contains, repeat(data), needles))
 
 
-def _recurs(data: bytes, limits: list[tuple[bytes, int]]) -> bool:
-    for copy, limit in limits:  # noqa: SIM110 - a generator would double its cost for each record
-        if data.count(copy) > limit:
-            return True
-    return False
-
-
-def _commit(records: list[Record], results: Iterable[_Result]) -> None:
-    for record, (data, total) in zip(records, results, strict=True):
-        record.data, record.envelope, effect = data, total.envelope, total.effect
-        if record.findings:
-            add_findings(record, effect.counts)
-        elif effect.counts:
-            record.findings = effect.counts
-        if effect.secrets:
-            record.secrets += effect.secrets
-        record.joined = effect.joined
-        if effect.withhold:
-            record.withheld = WITHHELD_BY_RULE
+def _repeating(effect: Effect, records: list[Record]) -> Collection[int]:
+    """The records, by index, that hold a secret of the effect more often than it was taken out."""
+    copies = effect.copies
+    if len(copies) > MOST_COUNTED or (effect.joined and _holds(effect.joined, copies)):
+        return range(len(records))
+    limits = list(map(count, repeat(effect.taken), copies))
+    return {
+        index
+        for index, record in enumerate(records)
+        if any(map(gt, map(count, repeat(record.data), copies), limits))
+    }

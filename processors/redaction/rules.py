@@ -1,13 +1,18 @@
-"""Where each rule of a block applies, and what it does there. Finding is the detector's job."""
+"""Where each rule of a block applies, and what follows from a finding. The detector finds."""
 
+import json
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from operator import gt
 
+from msgspec import Struct
+from stringzilla import contains
+
+from seamgate.detect.context import is_personal_name, label_at
 from seamgate.detect.finding import Finding
-from seamgate.detect.names import CATALOGUE, built_in
-from seamgate.otlp.batch import Record
+from seamgate.detect.lexicon import is_ordinary
+from seamgate.detect.names import CATALOGUE, HOME_PATH, KNOWN_VALUE, built_in
+from seamgate.otlp.batch import Record, Secret
 from seamgate.processors.patterns import globs
 from seamgate.processors.redaction.config import Action, RedactionConfig, RuleConfig
 from seamgate.processors.redaction.mask import (
@@ -24,6 +29,53 @@ from seamgate.processors.spans import AllowList, Edit, merge, outside, replaced
 _ANY_LOG = ("body", "attributes", "event_name")
 _LAST_KEY = re.compile(r"(?:body|attributes)\.(?:.*\.)?(\w+)", re.ASCII)
 _CREDENTIALS = ("token", "credential", "private-key", "catalogue")
+_SHORTEST_COPY, _SHORTEST_WORD, _LONGEST_COPY = 4, 6, 4096
+_KEY_PIECE = re.compile(rb"\\+[rn]|([A-Za-z0-9+/]{20,})")
+
+
+class Effect(Struct, eq=False):
+    """What redacting a part means for the record that holds it."""
+
+    counts: dict[str, int] = {}
+    secrets: tuple[Secret, ...] = ()
+    copies: dict[bytes, str] = {}
+    """The spellings of those secrets that the record must not hold elsewhere, with their rules."""
+    taken: bytes = b""
+    """Every occurrence of them that is gone, so that any other can be told by counting."""
+    joined: bytes = b""
+    withhold: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.counts or self.secrets or self.joined or self.withhold)
+
+    @property
+    def weight(self) -> int:
+        return (
+            3 * len(self.taken)
+            + len(self.joined)
+            + 200 * (len(self.secrets) + len(self.copies) + 3)
+        )
+
+    @classmethod
+    def of(cls, effects: Iterable["Effect"]) -> "Effect":
+        if len(parts := [it for it in effects if it is not NO_EFFECT]) < 2:
+            return parts[0] if parts else NO_EFFECT
+        total, secrets = cls(), list[Secret]()
+        counts = total.counts
+        for each in parts:
+            for rule, count in each.counts.items():
+                counts[rule] = counts.get(rule, 0) + count
+            secrets += each.secrets
+            total.withhold |= each.withhold
+        for each in reversed(parts):
+            total.copies |= each.copies
+        total.secrets = tuple(dict.fromkeys(secrets))
+        total.taken = b"\0".join([it.taken for it in parts])
+        total.joined = b"\n".join([it.joined for it in parts if it.joined])
+        return total
+
+
+NO_EFFECT = Effect()
 
 
 class Rule:
@@ -83,6 +135,8 @@ class Rules:
             name for name, rule in tuned.items() if "<secret>" in (rule.pattern or "")
         }
         """Other rules find their text wherever it stands, or find nothing secret."""
+        self.noted = self.credentials | {KNOWN_VALUE, HOME_PATH, IDENTITY}
+        """The rules whose findings are worth knowing beyond the text that they stand in."""
         self._hashing = {name for name, rule in tuned.items() if rule.action is Action.HASH}
         self._hashing |= set() if config.identity == "remove" else {IDENTITY}
 
@@ -108,7 +162,7 @@ class Rules:
         if self._allowed:
             struck = [found for found in findings if found.rule == STRUCK]
             findings = struck + self._allowed.sift(text, findings)
-        if findings and OPENING in text:
+        if findings and contains(text, OPENING):
             # Only a rule's name makes a marker, or a secret could hide in one.
             names = self._names
             markers = [m.span() for m in MARKERS.finditer(text) if not names or m[1] in names]
@@ -127,7 +181,7 @@ class Rules:
         starts, ends, names = zip(*findings, strict=True)
         if any(map(gt, ends, starts[1:])):
             starts, ends, names = zip(*merge(findings), strict=True)
-        counts = {names[0]: len(names)} if len(set(names)) == 1 else dict(Counter(names))
+        counts = {name: names.count(name) for name in dict.fromkeys(names)}
         if self._hashing.isdisjoint(counts):
             markers = list(map(masked, names))
         else:
@@ -135,3 +189,49 @@ class Rules:
                 self.marker(r, text[a:b]) for a, b, r in zip(starts, ends, names, strict=True)
             ]
         return replaced(text, starts, ends, markers), counts
+
+    def secrets(self, text: bytes, findings: list[Finding], key: bytes = b"") -> Iterator[Secret]:
+        """`key` is the label of those that have none in the text."""
+        starts: dict[tuple[bytes, str], int] = {}
+        taken = None
+        for start, end, rule in findings:
+            # Where two rules agree, the first is the more specific.
+            if rule in self.noted and ((start, end) != taken or rule in self.personal):
+                starts[text[start:end], rule] = start
+                taken = None if rule in self.personal else (start, end)
+        for (value, rule), start in starts.items():
+            if rule in (HOME_PATH, IDENTITY):
+                yield Secret(value, rule, b"", "name" if rule == HOME_PATH else "identity")
+            elif self.kinds.get(rule) == "private-key":
+                yield Secret(value, rule, key, "private-key")
+            else:
+                yield Secret(value, rule, label_at(text, start).encode() or key)
+
+
+def is_word(text: bytes) -> bool:
+    return len(text) < 12 and (text.isalpha() or text.isdigit())
+
+
+def copies_of(secrets: Iterable[Secret]) -> dict[bytes, str]:
+    return {spelling[:_LONGEST_COPY]: it.rule for it in secrets for spelling in _spellings(it)}
+
+
+def _spellings(secret: Secret) -> Iterable[bytes]:
+    """The ways in which a secret may recur. A short one would match ordinary text."""
+    value = secret.value
+    if secret.kind == "private-key":
+        return filter(None, _KEY_PIECE.findall(value))
+    if secret.kind == "identity" and (
+        len(value) < _SHORTEST_WORD or is_ordinary(value) or not is_personal_name(value)
+    ):
+        return ()
+    if secret.kind == "name" or secret.rule == KNOWN_VALUE:
+        return ()
+    if len(value) < (_SHORTEST_WORD if is_word(value) else _SHORTEST_COPY):
+        return ()
+    if value.isascii() and b"\\" not in value and b'"' not in value:
+        return (value,)
+    text = value.decode(errors="replace")
+    once = [json.dumps(text, ensure_ascii=ascii)[1:-1] for ascii in (False, True)]
+    escaped = map(str.encode, [*once, *(json.dumps(it, ensure_ascii=False)[1:-1] for it in once)])
+    return value, *escaped, re.sub(rb'\\+(["/])|\\(\\)', rb"\1\2", value)

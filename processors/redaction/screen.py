@@ -1,14 +1,15 @@
 """The detector's verdicts on keys and texts, remembered so that what repeats is scanned once."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from itertools import pairwise
+from itertools import filterfalse, pairwise, repeat
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from stringzilla import contains, find
 
 from seamgate.detect.context import is_label, printed_label
 from seamgate.detect.detector import Detector
@@ -16,11 +17,9 @@ from seamgate.detect.finding import Finding
 from seamgate.otlp.text.collect import Collected
 from seamgate.otlp.text.fields import Field, Needles, key_needle, text_needle
 from seamgate.processors.cache import Cache, Table
-from seamgate.processors.redaction.copies import Effect, copies_of, noted_rules, secrets_in
-from seamgate.processors.redaction.edit_plan import may_unsettle
-from seamgate.processors.redaction.joined import cues_column, holds_column_cue
-from seamgate.processors.redaction.mask import IDENTITY, MARKERS, OPENING
-from seamgate.processors.redaction.rules import Rules
+from seamgate.processors.patterns import compile_pattern
+from seamgate.processors.redaction.mask import IDENTITY, MARKERS, OPENING, may_unsettle
+from seamgate.processors.redaction.rules import NO_EFFECT, Effect, Rules, copies_of
 from seamgate.processors.spans import breaks_json, merge
 
 CARD = "card-number"
@@ -36,6 +35,28 @@ _STRING_WITH_ESCAPES = re.compile(rb'":\s?("[^"\\]*+(?:\\.[^"\\]*+)++")')
 _ESCAPE = re.compile(rb'\\+(?:(["/])|n)')
 # Times since 1970 begin with 1, in any unit, and are smaller in milliseconds.
 _SMALLEST_CARD = 2 * 10**12
+
+FLAG = re.compile(rb"(?:-[A-Za-z]\S{0,38}|--[a-z][\w-]*)\Z")
+_NEEDS_NEIGHBOURS = re.compile(
+    # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
+    rb"""[\s\d:|>+#"'-]{0,24}+(?:(?:BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY"""
+    rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)"
+    rb"|\s{0,8}password \S+\Z|[ \t]{1,16}-[pPuaw][ '\"\w]|" + FLAG.pattern
+)
+_LABELS = tuple(
+    "password passwd passphrase pwd _pass secret token _key -key apikey cookie authorization 密码 "
+    "passwords secrets _keys </key </name".encode().split()
+)
+_AFTER_LABEL = b" \r\"',:=|>[({-"
+# An `import token` is no reason to open every line of a source file.
+_STATEMENT = re.compile(
+    rb"\s*+(?:(?:import|from|return|yield|if|elif|for|while|class) "
+    rb"|(?!name|key).* = (?:\w|''|\"\"))"
+)
+_CUE_IN_JSON = compile_pattern(
+    r'[A-Za-z0-9+/]{40}={0,2}(?:\\r)?"|" *password [^ "]+"|" +-[pPuaw]'
+    rf"""|(?i:{b"|".join(_LABELS).decode()})(?:[ ',:=|>\[({{-]|\\["r])*" ?[,\]}}]"""
+)
 
 
 class TextVerdict(Struct):
@@ -55,7 +76,6 @@ class KeyVerdict(Struct):
 
 CUE = KeyVerdict([], None)
 """Of a key that is harmless, but means something to its profile."""
-_NO_EFFECT = Effect()
 
 
 class Hits(Struct):
@@ -120,8 +140,8 @@ class Hits(Struct):
 class Screen:
     """The verdicts of one set of rules. When the detector learns something, take a new screen."""
 
-    def __init__(self, detector: Detector, rules: Rules, commands: Iterable[str]) -> None:
-        self.detector, self.rules, self.noted = detector, rules, noted_rules(rules)
+    def __init__(self, detector: Detector, rules: Rules, commands: Collection[str]) -> None:
+        self.detector, self.rules = detector, rules
         # Fresh texts keep filling their cache, and must not take with them what always repeats.
         self.cache, of_texts = Cache(_CACHE_BYTES // 3), Cache(2 * _CACHE_BYTES // 3)
         self._keys: Table[bytes, KeyVerdict] = self.cache.table()
@@ -130,6 +150,7 @@ class Screen:
         self._lines: Table[bytes, bool] = of_texts.table()
         self._json_keys: Table[bytes, set[bytes]] = of_texts.table()
         names = "|".join(map(re.escape, commands)).encode()
+        self._command_keys = [b'"%b' % key.encode() for key in commands]
         self._commands = re.compile(
             rb'"(?:%b)(\\*+)":(?:\s|\\+n)*+(?:\1"(.{1,4000}?)(?<!\\)\1"|\[([^\]]{1,4000}+))'
             % names,
@@ -209,6 +230,8 @@ class Screen:
 
     def prints(self, document: bytes) -> bool:
         """Whether a command in some JSON prints a credential."""
+        if not any(map(contains, repeat(document), self._command_keys)):
+            return False
         for _, string, words in self._commands.findall(document):
             command = _ESCAPE.sub(lambda escape: escape[1] or b"\n", string or words)
             if printed_label(
@@ -217,9 +240,12 @@ class Screen:
                 return True
         return False
 
-    def event_needles(self, event: bytes, cues: frozenset[bytes]) -> Needles:
+    def event_needles(
+        self, event: bytes, verdict: TextVerdict | None, cues: frozenset[bytes]
+    ) -> Needles:
         """The way to those fields of an event in JSON that scanning it as text does not settle."""
-        verdict = self.verdicts({event}).get(event)
+        if not event.startswith(b"{"):
+            return []
         if self.rules.by_field or (verdict and (verdict.redacted is None or verdict.effect.copies)):
             return None
         keys = set[bytes]().union(*self._json_keys.hits(set(_elements(event)), _keys_in).values())
@@ -263,14 +289,14 @@ class Screen:
     def verdict(self, text: bytes, findings: list[Finding], prints: bool) -> TextVerdict:
         names = {found[2] for found in findings}
         if prints or not names.isdisjoint(self.rules.placed):
-            return TextVerdict(findings, None, _NO_EFFECT, prints)
+            return TextVerdict(findings, None, NO_EFFECT, prints)
         redacted, counts = self.rules.redacted(text, findings)
         effect = Effect(counts)
-        if not names.isdisjoint(self.noted):
-            noted = [found for found in findings if found[2] in self.noted]
-            effect.secrets = tuple(secrets_in(text, noted, self.rules))
+        if not names.isdisjoint(noted := self.rules.noted):
+            effect.secrets = tuple(self.rules.secrets(text, findings))
             effect.copies = copies_of(effect.secrets)
-            effect.taken = b"\0".join([text[start:end] for start, end, _ in merge(noted)])
+            secret = merge([found for found in findings if found[2] in noted])
+            effect.taken = b"\0".join([text[start:end] for start, end, _ in secret])
         return TextVerdict(findings, redacted, effect)
 
 
@@ -289,7 +315,7 @@ def _of_pieces(
     if not (effects or prints):
         return None
     if prints or not is_plain or breaks_json(text, whole := b"".join(redacted)):
-        return TextVerdict(findings, None, _NO_EFFECT, prints)
+        return TextVerdict(findings, None, NO_EFFECT, prints)
     return TextVerdict(findings, whole, Effect.of(effects))
 
 
@@ -319,7 +345,16 @@ def _weight(verdict: TextVerdict) -> int:
 
 
 def _judge_lines(texts: list[bytes]) -> dict[bytes, bool]:
-    return dict.fromkeys(filter(cues_column, texts), True)
+    """The texts that call for reading the list that they stand in.
+
+    A line of a key does, and so do a flag and a label, which may belong with other texts.
+    """
+    labels = [
+        it for it in texts if len(it) < 200 and it.rstrip(_AFTER_LABEL).lower().endswith(_LABELS)
+    ]
+    return dict.fromkeys(
+        [*filterfalse(_STATEMENT.match, labels), *filter(_NEEDS_NEIGHBOURS.match, texts)], True
+    )
 
 
 def _keys_in(pieces: Collection[bytes]) -> dict[bytes, set[bytes]]:
@@ -329,7 +364,7 @@ def _keys_in(pieces: Collection[bytes]) -> dict[bytes, set[bytes]]:
         # A long string is no line and no key, and may be a blob.
         parts = piece.split(b'"') if len(piece) > _LONG_STRING else [piece]
         short = b'"'.join(part for part in parts if len(part) <= _LONG_STRING)
-        keys[piece] = {b""} if holds_column_cue(short) else set(_JSON_KEY.findall(short))
+        keys[piece] = {b""} if _CUE_IN_JSON.search(short) else set(_JSON_KEY.findall(short))
     return keys
 
 
@@ -340,12 +375,12 @@ def _elements(document: bytes) -> list[bytes]:
     """
     if document.startswith(b'"'):
         return [document]
-    between = b'},{"' if b'},{"' in document else b'}, {"'
+    between = b'},{"' if contains(document, b'},{"') else b'}, {"'
     cuts, at = [0], 0
-    for size in map(len, document.split(between)[:-1]):
-        at += size + len(between)
-        if size >= _LONG_ELEMENT:
-            cuts.append(at - len(b'{"'))
+    while (found := find(document, between, at)) >= 0:
+        if found - at >= _LONG_ELEMENT:
+            cuts.append(found + len(between) - len(b'{"'))
+        at = found + len(between)
     return [document[start:end] for start, end in pairwise([*cuts, len(document)])]
 
 
@@ -358,6 +393,8 @@ def _around_lines(document: bytes) -> list[bytes]:
         with suppress(ValueError):
             if msgspec.json.encode(text := msgspec.json.decode(document)) == document:
                 return [text.encode()]
+        return []
+    if not contains(document, b"\\n"):
         return []
     cuts = [
         at

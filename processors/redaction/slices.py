@@ -1,6 +1,7 @@
 """A huge message loses all that needs no context a slice at a time, so little piles up."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -12,12 +13,13 @@ from seamgate.otlp.text.collect import SLICE, Collected, in_slices
 from seamgate.otlp.text.fields import Field, open_message
 from seamgate.otlp.text.views import MessageClass, Pieces, flat
 from seamgate.processors.layout import Layout
-from seamgate.processors.redaction.copies import Effect
-from seamgate.processors.redaction.edit_plan import may_unsettle
-from seamgate.processors.redaction.inspection import NeedsRecord, cues_of
+from seamgate.processors.redaction.edit_plan import FindIn
+from seamgate.processors.redaction.inspection import NeedsRecord, cues_of, finder
+from seamgate.processors.redaction.mask import may_unsettle
+from seamgate.processors.redaction.rules import Effect, Rules
 from seamgate.processors.redaction.screen import Hits, Screen, TextVerdict
 
-_CONTEXT = 16 << 10
+_CONTEXT, _EDGE = 16 << 10, 128
 
 
 class Slices:
@@ -31,9 +33,16 @@ class Slices:
         self.hits = Hits({}, {}, set(), set())
         """Those that are left for a look at the whole message."""
 
-    def swapped(self, kind: MessageClass, data: bytes) -> bytes:
+    def swapped(self, kind: MessageClass, data: bytes, copies: Mapping[bytes, str]) -> bytes:
         pieces = in_slices(kind, data, 0, len(data), self._swap)
-        return b"".join(pieces) if self.effects else data
+        data = b"".join(pieces) if self.effects else data
+        del pieces
+        copies = {**Effect.of(self.effects).copies, **copies}
+        # A text that is left for the close look is known there by its bytes, so it must stay.
+        if copies and not any(len(it) > SLICE for it in self.hits.texts):
+            data, counts = swap_in_huge_texts(kind, data, finder(copies), self._screen.rules)
+            self.effects.append(Effect(counts))
+        return data
 
     def _swap(self, kind: MessageClass | None, data: bytes, start: int, end: int) -> Pieces | None:
         return self._fields(kind, data[start:end]) if kind else self._text(data, start, end)
@@ -55,7 +64,7 @@ class Slices:
 
         def is_left(field: Field) -> bool:
             assert isinstance(field.value, bytes)
-            if self._layout.is_metric or any(it.key in hashed_keys for it in field.lineage()):
+            if self._layout.is_metric or field.is_under(hashed_keys):
                 self.hits.texts[field.value] = hits.texts[field.value]
                 return True
             return False
@@ -103,6 +112,33 @@ class Slices:
                 screen.verdict(data[done:stop], own, prints) if own or prints else None,
             )
             done = stop
+
+
+def swap_in_huge_texts(
+    kind: MessageClass, data: bytes, search: FindIn, rules: Rules
+) -> tuple[bytes, dict[str, int]]:
+    """They lose what needs no context a slice at a time, so that little piles up."""
+    counts = Counter[str]()
+
+    def swap(kind: MessageClass | None, data: bytes, start: int, end: int) -> Pieces | None:
+        pieces: Pieces = []
+        for offset in () if kind else range(start, end, SLICE):
+            text = data[offset : min(offset + SLICE, end)]
+            # Near a cut, what is found may be part of a word, an escape or a marker.
+            first = 0 if offset == start else _EDGE
+            last = len(text) - (0 if offset + len(text) == end else _EDGE)
+            findings = [
+                found
+                for found in rules.sift(text, search(text))
+                if first <= found.start and found.end <= last and found.rule not in rules.placed
+            ]
+            text, swapped = rules.redacted(text, findings) if findings else (text, {})
+            pieces.append(text if findings else memoryview(data)[offset : offset + len(text)])
+            counts.update(swapped)
+        return pieces or None
+
+    pieces = in_slices(kind, data, 0, len(data), swap)
+    return b"".join(pieces) if counts else data, dict(counts)
 
 
 def _line_ends(data: bytes, at: int, end: int) -> Iterator[int]:

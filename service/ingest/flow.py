@@ -13,7 +13,7 @@ from seamgate.otlp.batch import Batch, Signal
 from seamgate.otlp.errors import Refusal, Unavailable
 from seamgate.otlp.identity import Role
 from seamgate.processors.gate.config import DISABLED_NOTICE
-from seamgate.processors.outcome import WITHHELD_BY_PROCESSOR, WITHHELD_BY_RULE
+from seamgate.processors.processor import WITHHELD_BY_PROCESSOR, WITHHELD_BY_RULE
 from seamgate.processors.redaction.mask import STRUCK
 from seamgate.receiver.answers import Receipt, no_pipeline
 from seamgate.receiver.consumer import Export

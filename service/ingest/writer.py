@@ -11,7 +11,7 @@ from msgspec import Struct
 from seamgate.otlp.batch import Batch, Record
 from seamgate.otlp.errors import TooLarge
 from seamgate.otlp.identity import Position
-from seamgate.processors.outcome import total_findings
+from seamgate.processors.processor import total_findings
 from seamgate.spool import chunks, counters, outbox
 from seamgate.spool.chunks import MOST_BYTES, MOST_RECORDS
 from seamgate.spool.counters import NOBODY, Account, Entries

@@ -12,7 +12,7 @@ from seamgate.processors.chain import Chain, Context
 from seamgate.processors.gate.config import Gate
 from seamgate.processors.layout import Layouts, keep_gate_fields
 from seamgate.processors.memory.session import Memory, Sighting
-from seamgate.processors.outcome import total_findings
+from seamgate.processors.processor import total_findings
 from seamgate.processors.redaction.mask import STRUCK
 from seamgate.service.memory.store import Remembered
 from seamgate.spool import chunks, counters, rewrite

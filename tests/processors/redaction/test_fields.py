@@ -308,7 +308,7 @@ def test_a_huge_record_read_in_slices_comes_out_as_if_read_whole(monkeypatch, bl
     rows = ["password:", "Maple2031x", *(f"row {n}" for n in range(500))]
     rules = seam(**block)
     whole = redact(rules, log({"out": ["\n".join(lines)], "rows": rows}, attributes))
-    for name, size in ("redactor.HUGE", 10_000), ("redactor.SLICE", 3000), ("slices.SLICE", 4000):
+    for name, size in ("redactor.HUGE", 10_000), ("slices.SLICE", 4000):
         monkeypatch.setattr(f"seamgate.processors.redaction.{name}", size)
     monkeypatch.setattr("seamgate.otlp.text.collect.SLICE", 3000)
     sliced = redact(rules, log({"out": ["\n".join(lines)], "rows": rows}, attributes))

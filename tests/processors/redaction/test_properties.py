@@ -52,8 +52,8 @@ def inspected(processors, record):
     """The record inspected as a whole, with nothing remembered or swapped."""
     (redactor,) = processors.redactors
     redactor.learn([])
-    data, total = redactor._of_profile(record.profile, Signal.LOGS).inspect(record)
-    return data, total.effect.counts or None
+    result = redactor._of_profile(record.profile, Signal.LOGS).inspect(record)
+    return result.datas[0], result.total.effect.counts or None
 
 
 @settings(max_examples=150)

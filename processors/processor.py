@@ -1,11 +1,15 @@
-"""How a processor accounts for what it did to a record."""
+"""What a processor is, what it is given, and how it accounts for what it did to a record."""
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
+from pathlib import Path
+from typing import Protocol
 
-from seamgate.otlp.batch import Record
+from seamgate.otlp.batch import Batch, Record
+from seamgate.profiles.model import Profile, built_in
 
 RULE_ERROR = "rule_error"
 WITHHELD_BY_RULE = "withheld_by_rule"
@@ -13,6 +17,26 @@ PROCESSOR_ERROR = "processor_error"
 WITHHELD_BY_PROCESSOR = "withheld_by_processor"
 
 _log = logging.getLogger("seamgate.processors")
+
+
+class Processor(Protocol):
+    def process(self, batch: Batch) -> None:
+        """Change the batch's records in place, never adding, removing or reordering one.
+
+        To drop a record, set its `withheld` to the reason: the gate must still see its identity.
+        Records that are already withheld are passed over. Several threads may call this at once.
+        """
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    hash_key: bytes = field(repr=False)
+    """The installation's own key, for hashes when the configuration gives none."""
+    known_secrets: tuple[str, ...] = field(repr=False)
+    """The gateway's own credentials."""
+    cache_directory: Path | None = None
+    profiles: Mapping[str, Profile] = field(default_factory=built_in)
+    """The built-in profiles and the deployment's own, by the names that records carry."""
 
 
 def add_findings(record: Record, counts: dict[str, int]) -> None:

@@ -14,10 +14,9 @@ from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.text.fields import Field, open_message
 from seamgate.otlp.text.views import outline
 from seamgate.processors.cache import Cache, Table
-from seamgate.processors.context import Context
 from seamgate.processors.layout import Layout, Layouts
-from seamgate.processors.outcome import RULE_ERROR, Failures
 from seamgate.processors.patterns import globs
+from seamgate.processors.processor import RULE_ERROR, Context, Failures
 from seamgate.processors.redaction.mask import METADATA_ONLY, hashed, masked
 from seamgate.processors.redaction.rules import Rules
 
