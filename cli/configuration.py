@@ -7,7 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from seamgate.cli.options import AsJson, Configs, ModeFlag, Sets, Upstream
+from seamgate.cli.options import AsJson, Configs, ModeFlag, Sets, UpstreamFlag
 from seamgate.cli.terminal import harmless
 from seamgate.otlp.batch import Signal
 from seamgate.processors.gate.config import GateConfig, Mode
@@ -23,7 +23,7 @@ def validate(
     configs: Configs = None,
     sets: Sets = None,
     mode: ModeFlag = None,
-    upstream: Upstream = None,
+    upstream: UpstreamFlag = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a configuration, and state what each pipeline would send where.
@@ -91,7 +91,7 @@ def print_config(
     configs: Configs = None,
     sets: Sets = None,
     mode: ModeFlag = None,
-    upstream: Upstream = None,
+    upstream: UpstreamFlag = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the configuration in effect: the native form, with its defaults and no secrets."""

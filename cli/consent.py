@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from seamgate.cli.access import Access, SessionId
-from seamgate.cli.options import AsJson, Configs, Sets, Upstream
+from seamgate.cli.options import AsJson, Configs, Sets, UpstreamFlag
 from seamgate.cli.show import Full
 from seamgate.cli.terminal import confirm, counted, one_line, print_json, working
 from seamgate.service.admin.api import Discarded
@@ -17,7 +17,7 @@ def feedback(
     session_id: SessionId,
     configs: Configs = None,
     sets: Sets = None,
-    upstream: Upstream = None,
+    upstream: UpstreamFlag = None,
     full: Full = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Consent without being asked.")] = False,
 ) -> None:

@@ -17,14 +17,21 @@ from seamgate.cli.exec.agents import Agent, agents_of
 from seamgate.cli.exec.lease import is_free
 from seamgate.cli.exec.lines import in_force
 from seamgate.cli.exec.option import written
-from seamgate.cli.exec.settings import ENVIRONMENT, AgentSettings, Setting, expand_path, flatten
+from seamgate.cli.exec.settings import (
+    ENVIRONMENT,
+    AgentSettings,
+    SettingValue,
+    expand_path,
+    flatten,
+)
 from seamgate.cli.exec.target import HEADERS, Target, is_nowhere, shown
 from seamgate.cli.options import AsJson, Configs, Sets
 from seamgate.cli.terminal import harmless
 from seamgate.service.admin.channel import Gone, Remote, connect
 from seamgate.service.config.load import load, locate
 from seamgate.service.config.policy import Policy
-from seamgate.service.exec_server.messages import GatewayInfo, describe
+from seamgate.service.exec_server.description import describe
+from seamgate.service.exec_server.messages import GatewayInfo
 from seamgate.settings.address import join_address
 from seamgate.settings.errors import SetupError
 
@@ -129,7 +136,7 @@ def _examine(agent: Agent, target: Target, *, is_taken: bool) -> AgentReport:
 
 
 def _fixes(
-    agent: Agent, target: Target, settings: AgentSettings, bypasses: list[Setting]
+    agent: Agent, target: Target, settings: AgentSettings, bypasses: list[SettingValue]
 ) -> Iterator[str]:
     if not target.is_on:
         raise SetupError(

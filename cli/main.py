@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from seamgate.cli.options import Configs, ModeFlag, Sets, Upstream
+from seamgate.cli.options import Configs, ModeFlag, Sets, UpstreamFlag
 from seamgate.settings.errors import SetupError
 
 COMMANDS = {
@@ -83,7 +83,7 @@ def _root(
 
 
 def run(
-    configs: Configs = None, sets: Sets = None, mode: ModeFlag = None, upstream: Upstream = None
+    configs: Configs = None, sets: Sets = None, mode: ModeFlag = None, upstream: UpstreamFlag = None
 ) -> None:
     """Serve until SIGINT or SIGTERM. SIGHUP reloads the configuration."""
     # Until the gateway listens for it, there is nothing to drain.

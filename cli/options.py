@@ -20,7 +20,7 @@ ModeFlag = Annotated[
     str | None,
     typer.Option("--mode", metavar="MODE", help="FULL, FEEDBACK_ONLY or DISABLED."),
 ]
-Upstream = Annotated[
+UpstreamFlag = Annotated[
     str | None,
     typer.Option(
         "--upstream",

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from seamgate.processors.redaction.redactor import Redactor
 
 
-class Listed(msgspec.Struct):
+class ListedRule(msgspec.Struct):
     processor: str
     name: str
     kind: str
@@ -70,7 +70,7 @@ def command(
 
 def _listed(
     processor: str, block: RedactionConfig, context: "Context", everything: bool
-) -> Iterator[Listed]:
+) -> Iterator[ListedRule]:
     from seamgate.detect.names import built_in
     from seamgate.processors.redaction.redactor import Redactor
 
@@ -87,7 +87,7 @@ def _listed(
     ]
     for name, kind, description, enabled in known:
         given, rule = block.rules.get(name, RuleConfig()), rules[name]
-        yield Listed(
+        yield ListedRule(
             *(processor, name, kind, enabled, rule.action, given.events, rule.fields, description),
             examples=len(given.examples) + len(given.counterexamples),
             failures=list(_failures(redactor, name, given)),
@@ -104,7 +104,7 @@ def _failures(redactor: "Redactor", name: str, given: RuleConfig) -> Iterator[st
             yield f"counterexample {number} is redacted"
 
 
-def _table(rules: list[Listed]) -> Table:
+def _table(rules: list[ListedRule]) -> Table:
     table = Table(box=None)
     for heading in ("Rule", "Kind", "Action"):
         table.add_column(heading, no_wrap=True)

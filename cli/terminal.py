@@ -12,11 +12,10 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
-import typer
 
 from seamgate.processors.redaction.mask import MARKER
 
-if TYPE_CHECKING:  # It is slow to import, and plain output does not need it.
+if TYPE_CHECKING:  # Slow imports wait until they are needed, since each agent's shim loads this.
     from rich.console import Console
     from rich.text import Text
 
@@ -106,6 +105,8 @@ def progress(items: Iterator[T], total: int | None) -> Iterator[T]:
 
 
 def confirm(question: str) -> None:
+    import typer
+
     sys.stdout.flush()
     if not typer.confirm(question, err=True):
         print("Nothing was changed.", file=sys.stderr)

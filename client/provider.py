@@ -1,19 +1,25 @@
-"""The client: a logger provider of its own, with the harness's two scopes."""
+"""The client: a logger provider of its own, set up so that a burst loses nothing."""
 
 import atexit
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
+import requests
+from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.logs import SeverityNumber
-from opentelemetry.sdk.logs import LoggerProvider, LogRecordLimits
+from opentelemetry.sdk.logs import LoggerProvider, LogRecordLimits, ReadableLogRecord
+from opentelemetry.sdk.logs.export import BatchLogRecordProcessor, LogRecordExportResult
 from opentelemetry.sdk.resources import Resource
 
-from seamgate.client.session import Record, Session
-from seamgate.client.transport import open_processor
+from seamgate.client.session import Emitted, Session
 from seamgate.client.values import Value, snapshot
 
 EVENTS_SCOPE = "@deepseek-ai/dsh-session-telemetry-otel"
 OPS_SCOPE = f"{EVENTS_SCOPE}/ops"
+_MAX_REQUEST_CHARACTERS = 4_000_000
 
 
 class Client:
@@ -34,7 +40,7 @@ class Client:
         delay: float = 1.0,
         queue_size: int = 250_000,
     ) -> None:
-        processor = open_processor(
+        processor = _open_processor(
             url, headers, timeout=timeout, delay=delay, queue_size=queue_size
         )
         who = {"service.name": service_name, "service.version": service_version, "user.id": user_id}
@@ -93,7 +99,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.shutdown()
 
-    def _emit(self, record: Record) -> None:
+    def _emit(self, record: Emitted) -> None:
         (self._ops if record.ops else self._events).emit(
             timestamp=record.time_ns,
             observed_timestamp=record.time_ns,
@@ -106,3 +112,50 @@ class Client:
 
 def _attributes(values: Mapping[str, object]) -> dict[str, Value]:
     return {key: snapshot(value) for key, value in values.items() if value is not None}
+
+
+class _SplittingExporter(OTLPLogExporter):
+    """The SDK batches by count alone, and drops a batch of large records whole."""
+
+    def export(self, batch: Sequence[ReadableLogRecord]) -> LogRecordExportResult:
+        parts: list[list[ReadableLogRecord]] = [[]]
+        filled = 0
+        for record in batch:
+            size = len(repr(record.log_record.body))
+            if filled and filled + size > _MAX_REQUEST_CHARACTERS:
+                parts.append([])
+                filled = 0
+            parts[-1].append(record)
+            filled += size
+        failed = LogRecordExportResult.FAILURE in list(map(super().export, parts))
+        return LogRecordExportResult.FAILURE if failed else LogRecordExportResult.SUCCESS
+
+
+def _open_processor(
+    url: str, headers: Mapping[str, str] | None, *, timeout: float, delay: float, queue_size: int
+) -> BatchLogRecordProcessor:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(
+            "url must be the full http(s) logs endpoint, such as http://127.0.0.1:4318/v1/logs"
+        )
+    http = requests.Session()
+    # Records are still raw here: those for a gateway on this machine must not go to a proxy.
+    http.trust_env = not _is_loopback(parts.hostname)
+    exporter = _SplittingExporter(
+        url, headers=headers, timeout=timeout, compression=Compression.Gzip, session=http
+    )
+    return BatchLogRecordProcessor(
+        exporter,
+        schedule_delay_millis=delay * 1000,
+        max_queue_size=queue_size,
+        max_export_batch_size=min(512, queue_size),
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return f".{host}".removesuffix(".").endswith(".localhost")
+    return address.is_loopback or address.is_unspecified

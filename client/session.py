@@ -21,7 +21,7 @@ class Severity(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class Emitted:
     ops: bool
     """Whether it tells of the harness itself, and so is no part of the session's log."""
     time_ns: int
@@ -39,7 +39,7 @@ class Session:
         id: str,
         lineage: dict[str, str | int | None],
         next_seq: int,
-        emit: Callable[[Record], None],
+        emit: Callable[[Emitted], None],
         on_close: Callable[["Session"], None],
     ) -> None:
         self.id = id
@@ -128,7 +128,7 @@ class Session:
         if not 0 <= at < 2**64:
             raise ValueError("time_ns must be nanoseconds since 1970")
         ops = "telemetry.op" in attributes
-        self._emit(Record(ops, at, severity, {"session.id": self.id, **attributes}, body))
+        self._emit(Emitted(ops, at, severity, {"session.id": self.id, **attributes}, body))
 
 
 def _severity(event_type: str, data: Value) -> Severity:

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-Role = Literal["user", "assistant", "reasoning", "call", "result", "note", "title"]
+Speaker = Literal["user", "assistant", "reasoning", "call", "result", "note", "title"]
 
-_ROLES: dict[str, Role] = {
+_ROLES: dict[str, Speaker] = {
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "model", "ai"), "assistant"),
     **dict.fromkeys(("tool", "function"), "result"),
@@ -35,7 +35,7 @@ _DEEPEST = 16
 
 
 class Message(Struct, gc=False):
-    role: Role
+    role: Speaker
     text: str
     """Of a call, its arguments, as JSON if they have a structure."""
     tool: str = ""
@@ -43,7 +43,7 @@ class Message(Struct, gc=False):
     """What a call and its result share."""
 
 
-def read_chat(node: Any, role: Role, depth: int = 0) -> Iterator[Message]:
+def read_chat(node: Any, role: Speaker, depth: int = 0) -> Iterator[Message]:
     """The messages in a request, a response or any part of one. `role` is for those with none."""
     if type(node) is str:
         yield Message(role, node)
@@ -54,7 +54,7 @@ def read_chat(node: Any, role: Role, depth: int = 0) -> Iterator[Message]:
         yield from _read_object(node, _ROLES.get(as_text(node.get("role")), role), depth)
 
 
-def _read_object(node: dict[str, Any], role: Role, depth: int) -> Iterator[Message]:
+def _read_object(node: dict[str, Any], role: Speaker, depth: int) -> Iterator[Message]:
     kind = node.get("type")
     call = node.get("functionCall") or node.get("function") or (kind in _CALLS and node)
     is_result = kind in _RESULTS or (role == "result" and _is_bare(node))
@@ -101,11 +101,10 @@ def parsed(value: Any) -> Any:
         with suppress(ValueError, RecursionError):
             try:
                 return msgspec.json.decode(value)
-            except (
-                msgspec.DecodeError
-            ):  # Perhaps only for a lone surrogate, which JavaScript allows.
-                mended = json.dumps(json.loads(value), ensure_ascii=False).encode(errors="replace")
-                return msgspec.json.decode(mended)
+            except msgspec.DecodeError:
+                # Perhaps only for a lone surrogate, which JavaScript allows.
+                valid = json.dumps(json.loads(value), ensure_ascii=False).encode(errors="replace")
+                return msgspec.json.decode(valid)
     return value
 
 

@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field
 
 from seamgate.profiles.chat import (
     Message,
-    Role,
+    Speaker,
     arguments_of,
     as_text,
     output_of,
@@ -39,7 +39,7 @@ class Source(Settings):
     """Paths, each with a pattern that its value must match. `|` separates alternatives."""
     unless: Mapping[str, str] = Field(default_factory=dict)
     """Paths, each with a pattern that its value must not match."""
-    role: Role
+    role: Speaker
     """Whose words they are, unless they say so themselves."""
     text: Texts = ()
     """The path of the text, of a call's arguments or of a result. The first with a value counts."""

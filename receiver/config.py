@@ -29,7 +29,7 @@ _NO_METADATA = (
 )
 
 
-class Listener(Block):
+class ListenerConfig(Block):
     UNSUPPORTED: ClassVar[Mapping[str, str]] = {
         "middlewares": "Put a proxy or a Collector in front of the gateway.",
         "dialer": "Remove it: a listener does not dial.",
@@ -75,7 +75,7 @@ class Cors(Settings):
     """Seconds for which a browser may keep a preflight's answer."""
 
 
-class HttpConfig(Listener):
+class HttpConfig(ListenerConfig):
     endpoint: Address = "localhost:4318"
     max_request_body_size: PositiveInt = 64 << 20
     """In bytes, before and after inflation."""
@@ -136,7 +136,7 @@ class Keepalive(Settings):
     enforcement_policy: EnforcementPolicy = Field(default_factory=EnforcementPolicy)
 
 
-class GrpcConfig(Listener):
+class GrpcConfig(ListenerConfig):
     endpoint: Address = "localhost:4317"
     max_recv_msg_size_mib: Annotated[PositiveInt, Field(lt=2048)] = 64
     """Before and after inflation."""
@@ -174,6 +174,6 @@ class ReceiverConfig(Settings):
     protocols: Protocols
 
     @property
-    def listeners(self) -> dict[str, Listener]:
+    def listeners(self) -> dict[str, ListenerConfig]:
         """The enabled protocols, by name."""
         return {name: listener for name, listener in self.protocols if listener}

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from seamgate.receiver.answers import Rejection
-from seamgate.receiver.config import HttpConfig, Listener
+from seamgate.receiver.config import HttpConfig, ListenerConfig
 from seamgate.settings.address import is_loopback
 from seamgate.settings.bearer import Authenticators, BearerConfig, find_authenticator
 from seamgate.settings.errors import SetupError
@@ -23,7 +23,7 @@ _HOST = re.compile(r"(?:\[(.*)\]|([^:]*?)\.?)(?::\d*)?")
 class Senders:
     """One listener's authentication."""
 
-    def __init__(self, listener: Listener, authenticators: Authenticators) -> None:
+    def __init__(self, listener: ListenerConfig, authenticators: Authenticators) -> None:
         self._bearer = None
         self.header = ""
         """The header that carries the token, in lower case."""

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from seamgate.receiver.config import GrpcConfig, HttpConfig, Listener, ReceiverConfig
+from seamgate.receiver.config import GrpcConfig, HttpConfig, ListenerConfig, ReceiverConfig
 from seamgate.receiver.consumer import Intake
 from seamgate.receiver.http import HttpListener
 from seamgate.settings.address import join_address, split_address
@@ -17,7 +17,7 @@ class _Listener(Protocol):
     port: int
 
     @property
-    def config(self) -> Listener: ...
+    def config(self) -> ListenerConfig: ...
 
     async def start(self, former: Any) -> None: ...
 
@@ -83,7 +83,7 @@ class Listeners:
         await asyncio.sleep(0)
 
 
-def _build(config: Listener, intake: Intake, authenticators: Authenticators) -> _Listener:
+def _build(config: ListenerConfig, intake: Intake, authenticators: Authenticators) -> _Listener:
     if isinstance(config, HttpConfig):
         return HttpListener(config, intake, authenticators)
     from seamgate.receiver.grpc import GrpcListener  # Its library takes 15 MB.

@@ -89,7 +89,7 @@ def read_lines(path: Path) -> list[str]:
     return lines
 
 
-Sender = Annotated[
+SenderTokens = Annotated[
     Tokens,
     BeforeValidator(
         lambda given: given if isinstance(given, dict | Tokens) else {"token": given},
@@ -101,7 +101,7 @@ Sender = Annotated[
 class BearerConfig(Tokens, AuthenticatorConfig):
     """Holds tokens for listeners and exporters."""
 
-    senders: dict[str, Sender] = Field(default_factory=dict)
+    senders: dict[str, SenderTokens] = Field(default_factory=dict)
     """Senders by name, each with a token of its own. One's feedback never releases another's."""
     scheme: Annotated[str, AfterValidator(header_value)] = "Bearer"
     """The word before the token. With none, the token stands alone."""

@@ -25,7 +25,7 @@ from seamgate.settings.errors import SetupError
 
 class DemoCollector(ThreadingTCPServer):
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _CollectorHandler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}/v1/logs"
         self.records: list[LogRecord] = []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -35,7 +35,7 @@ class DemoCollector(ThreadingTCPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _CollectorHandler(BaseHTTPRequestHandler):
     server: DemoCollector
 
     def do_POST(self) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from seamgate.cli.options import Configs, ModeFlag, Sets, Upstream
+from seamgate.cli.options import Configs, ModeFlag, Sets, UpstreamFlag
 
 # Options after the command's name are the command's.
 CONTEXT = {"allow_interspersed_args": False}
@@ -17,7 +17,7 @@ def command(
     configs: Configs = None,
     sets: Sets = None,
     mode: ModeFlag = None,
-    upstream: Upstream = None,
+    upstream: UpstreamFlag = None,
     harness_mode: Annotated[
         Literal["FULL", "FEEDBACK_ONLY"] | None,
         typer.Option(
@@ -32,6 +32,6 @@ def command(
 
     With no configuration, it joins the gateway that is running on the default spool.
     """
-    from seamgate.cli.exec.launch import Options, launch
+    from seamgate.cli.exec.launch import ExecOptions, launch
 
-    launch(words, Options(configs, sets, mode, upstream, harness_mode))
+    launch(words, ExecOptions(configs, sets, mode, upstream, harness_mode))

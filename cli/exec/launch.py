@@ -19,7 +19,7 @@ from seamgate.settings.errors import SetupError
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class ExecOptions:
     configs: list[str] | None
     sets: list[str] | None
     mode: str | None
@@ -34,7 +34,7 @@ class Options:
         return load(self.configs, sets=self.sets, mode=self.mode, upstream=self.upstream)
 
 
-def launch(words: list[str], options: Options) -> NoReturn:
+def launch(words: list[str], options: ExecOptions) -> NoReturn:
     shims.leave_outer_run()
     child.check_found(words[0])
     own = None
@@ -54,7 +54,7 @@ def _opt_out(gate: GateConfig) -> str:
     return next((name for name in switches if os.environ.get(name)), "")
 
 
-def _run_through_gateway(words: list[str], options: Options, own: Plan | None) -> int:
+def _run_through_gateway(words: list[str], options: ExecOptions, own: Plan | None) -> int:
     with GatewayLease(own) as lease:
         joined, gateway = lease.joined, lease.joined.gateway
         withheld = joined.withheld | (own.credential_variables if own else set())
@@ -68,7 +68,7 @@ def _run_through_gateway(words: list[str], options: Options, own: Plan | None) -
     return status
 
 
-def _run_silenced(words: list[str], options: Options, plan: Plan, switch: str) -> int:
+def _run_silenced(words: list[str], options: ExecOptions, plan: Plan, switch: str) -> int:
     """No gateway is needed, and no spool is made."""
     from seamgate.service.exec_server.environment import credential_variables
 
@@ -88,7 +88,7 @@ def _run_silenced(words: list[str], options: Options, plan: Plan, switch: str) -
 @contextmanager
 def _routed(
     words: list[str],
-    options: Options,
+    options: ExecOptions,
     gate: GateConfig,
     listener: ListenerInfo | None,
     withheld: frozenset[str],

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from seamgate.cli.exec.agents import Agent, program_name, recognize
 from seamgate.cli.exec.option import with_settings
-from seamgate.cli.exec.settings import Setting, flag_values
+from seamgate.cli.exec.settings import SettingValue, flag_values
 from seamgate.cli.exec.target import Target, UnusableListener, shown
 from seamgate.cli.terminal import harmless
 from seamgate.processors.gate.config import AUTO
@@ -148,7 +148,7 @@ class Router:
         return " ".join(settings.unparsed.values()) if agent.launch.option else ""
 
 
-def _sends(agent: Agent, bypass: Setting) -> str:
+def _sends(agent: Agent, bypass: SettingValue) -> str:
     cause = f"{bypass.place} makes {agent.title} send" if bypass.source else f"{agent.title} sends"
     return harmless(f"{cause} raw records to {shown(bypass.text)}")
 

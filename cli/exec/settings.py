@@ -32,7 +32,7 @@ _LONGEST_NAME = 255
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class SettingValue:
     text: str
     key: str = ""
     source: str = ""
@@ -57,7 +57,7 @@ class AgentSettings:
         environment: Mapping[str, str],
     ) -> None:
         """Without `arguments`, it reads the files of every command that might be given."""
-        self._values: dict[str, Setting] = {}
+        self._values: dict[str, SettingValue] = {}
         self._tables: set[str] = set()
         self._environment = environment
         self.unparsed: dict[Path, str] = {}
@@ -88,9 +88,9 @@ class AgentSettings:
             self._tables.update(accumulate(key.split(".")[:-1], "{}.{}".format))
             if source != ENVIRONMENT and (reference := _REFERENCE.match(text)):
                 text = self._environment.get(reference[1], text)
-            self._values.setdefault(key, Setting(text, key, source, is_locked))
+            self._values.setdefault(key, SettingValue(text, key, source, is_locked))
 
-    def find(self, patterns: Sequence[str]) -> list[Setting]:
+    def find(self, patterns: Sequence[str]) -> list[SettingValue]:
         """The values of the first pattern that has any. Locked ones go before all others."""
         found = [[self._values[key] for key in self._keys(pattern)] for pattern in patterns]
         locked = ([value for value in values if value.locked] for values in found)
@@ -98,7 +98,7 @@ class AgentSettings:
 
     def agrees_with(self, document: object) -> bool:
         """Whether laying `document` over these settings would change nothing."""
-        unset = Setting("")
+        unset = SettingValue("")
         pairs = flatten(document)
         return not self.unparsed and all(self._values.get(k, unset).text == it for k, it in pairs)
 
@@ -109,7 +109,7 @@ class AgentSettings:
             for it in conditions
         )
 
-    def destinations(self, exports: Sequence[ExportPath]) -> list[Setting]:
+    def destinations(self, exports: Sequence[ExportPath]) -> list[SettingValue]:
         """Each place that records go to, with the setting that is the cause."""
         found = []
         for export in (it for template in exports for it in _for_each_signal(template)):
@@ -133,10 +133,10 @@ class AgentSettings:
             return [pattern] if pattern in self._values else []
         return [key for key in self._values if fnmatchcase(key, pattern)]
 
-    def _default(self, export: ExportPath) -> Setting:
+    def _default(self, export: ExportPath) -> SettingValue:
         causes = [value for it in export.when if not it.negate for value in self.find(it.keys)]
-        cause = causes[-1] if causes else Setting("")
-        return Setting(export.default, cause.key, cause.source, cause.locked)
+        cause = causes[-1] if causes else SettingValue("")
+        return SettingValue(export.default, cause.key, cause.source, cause.locked)
 
 
 def _for_each_signal(export: ExportPath) -> Iterator[ExportPath]:
@@ -207,7 +207,7 @@ def read_file(path: Path, suffix: str = "") -> Any:
         return tomli.loads(text) if suffix == ".toml" else YAML().load(text)
     except (ValueError, YAMLError, ExpatError, RecursionError):
         # The parser's own message may quote the file, which may hold a token.
-        cause = "cannot be parsed, so there is no telling where it sends records. Mend it."
+        cause = "cannot be parsed, so there is no telling where it sends records. Fix it."
         raise SetupError(f"{path} {cause}") from None
 
 

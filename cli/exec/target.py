@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
-from seamgate.cli.exec.settings import Setting
+from seamgate.cli.exec.settings import SettingValue
 from seamgate.profiles.launch import PLACEHOLDER, SIGNALS
 from seamgate.service.exec_server.messages import ListenerInfo
 from seamgate.settings.address import is_loopback
@@ -122,7 +122,7 @@ class Target:
         is_a_listener = is_here and port in (listener.port, listener.grpc_port or -1)
         return is_a_listener or bool(self.bridge and destination == self.bridge)
 
-    def bypasses(self, destinations: Iterable[Setting]) -> list[Setting]:
+    def bypasses(self, destinations: Iterable[SettingValue]) -> list[SettingValue]:
         return [it for it in destinations if not (is_nowhere(it.text) or self.receives(it.text))]
 
     def _text(self, placeholder: str) -> str:

@@ -65,7 +65,7 @@ class AttributesProcessor:
     ) -> None:
         """`redact` runs the pipeline's redactions. With `is_last`, none comes after this."""
         self._name, self._redact, self._is_last = name, redact, is_last
-        self._actions = [_Action(action) for action in config.steps]
+        self._actions = [_Step(action) for action in config.steps]
         self._of_resource = isinstance(config, ResourceConfig)
         include, exclude = (getattr(config, key, None) for key in ("include", "exclude"))
         self._include, self._exclude = include and _Match(include), exclude and _Match(exclude)
@@ -158,7 +158,7 @@ def _value(pair: bytes) -> Value:
     return values.read(KeyValue.FromString(pair).value)
 
 
-class _Action:
+class _Step:
     def __init__(self, config: ActionConfig) -> None:
         self._config, self._name = config, config.action
         self._pattern = compile_pattern(config.pattern) if config.pattern else None

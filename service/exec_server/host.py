@@ -10,14 +10,9 @@ from dataclasses import dataclass, replace
 
 from seamgate.service.admin.api import AdminApi
 from seamgate.service.admin.channel import Gone
+from seamgate.service.exec_server.description import describe, destination
 from seamgate.service.exec_server.environment import credential_variables, known_secrets
-from seamgate.service.exec_server.messages import (
-    GatewayInfo,
-    JoinResponse,
-    RunStats,
-    describe,
-    destination,
-)
+from seamgate.service.exec_server.messages import GatewayInfo, JoinResponse, RunStats
 from seamgate.service.plan import Plan
 from seamgate.service.status import Status
 from seamgate.service.telemetry.meters import Meters

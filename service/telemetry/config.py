@@ -12,7 +12,7 @@ from seamgate.settings.headers import Headers
 from seamgate.settings.model import LOWER_CASE, Block, IgnoredKey, PositiveInt, Settings, UserPath
 from seamgate.settings.tls import ClientTLS, ServerTLS
 
-Scalar = str | int | float | bool
+FieldValue = str | int | float | bool
 
 _ONE_FORMAT = IgnoredKey("every log line has the same form")
 
@@ -26,7 +26,7 @@ class LogsConfig(Block):
     encoding: Literal["console", "json"] = "console"
     output_paths: Annotated[tuple[str, ...], Field(min_length=1)] = ("stderr",)
     """`stderr`, `stdout`, or files to append to."""
-    initial_fields: dict[str, Scalar] = Field(default_factory=dict)
+    initial_fields: dict[str, FieldValue] = Field(default_factory=dict)
     """Added to every line."""
     development: Annotated[bool | None, _ONE_FORMAT] = None
     disable_caller: Annotated[bool | None, _ONE_FORMAT] = None
@@ -140,7 +140,7 @@ class Periodic(Settings):
     exporter: PeriodicExporter
 
 
-class Reader(Settings):
+class ReaderConfig(Settings):
     pull: Pull | None = None
     periodic: Periodic | None = None
 
@@ -150,7 +150,7 @@ class MetricsConfig(Block):
 
     level: Annotated[Literal["none", "basic", "normal", "detailed"], LOWER_CASE] = "normal"
     """`none` turns metrics off, and `basic` leaves out those of batching."""
-    readers: tuple[Reader, ...] = ()
+    readers: tuple[ReaderConfig, ...] = ()
     """With none, no port is opened and nothing is pushed."""
     address: Address | None = None
     """An older spelling of one Prometheus reader."""
@@ -184,7 +184,7 @@ class TelemetryConfig(Settings):
     logs: LogsConfig = Field(default_factory=LogsConfig)
     metrics: MetricsConfig = Field(default_factory=MetricsConfig)
     traces: TracesConfig | None = None
-    resource: dict[str, Scalar | None] = Field(default_factory=dict)
+    resource: dict[str, FieldValue | None] = Field(default_factory=dict)
     """Attributes of the gateway's own metrics. A null removes a default one."""
 
     @field_validator("resource", mode="before")

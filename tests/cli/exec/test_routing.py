@@ -18,7 +18,8 @@ from seamgate.processors.gate.config import GateConfig
 from seamgate.profiles.launch import SIGNALS
 from seamgate.profiles.model import built_in
 from seamgate.service.config.load import load
-from seamgate.service.exec_server.messages import ListenerInfo, describe
+from seamgate.service.exec_server.description import describe
+from seamgate.service.exec_server.messages import ListenerInfo
 from seamgate.settings.errors import SetupError
 
 BASE, OTHER = "http://127.0.0.1:4318", "https://collector.example.com"
