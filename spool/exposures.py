@@ -79,10 +79,16 @@ def delete(db: Db, session: bytes) -> None:
     db.execute("DELETE FROM exposures WHERE session = ?", (session,))
 
 
-def of_session(db: Db, session: bytes) -> list[Row]:
-    return [
-        Row(*row) for row in db.execute("SELECT * FROM exposures WHERE session = ?", (session,))
-    ]
+def of_session(db: Db, session: bytes) -> dict[bytes, Row]:
+    """By fingerprint."""
+    found = db.execute("SELECT * FROM exposures WHERE session = ?", (session,))
+    return {values[0]: Row(*values) for values in found}
+
+
+def move(db: Db, former: bytes, session: bytes, session_id: str | None) -> None:
+    moved = of_session(db, former).values()
+    delete(db, former)
+    put(db, [structs.replace(row, session=session, session_id=session_id) for row in moved])
 
 
 def count_since(db: Db, since: float) -> int:

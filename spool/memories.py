@@ -1,7 +1,7 @@
 """What a session remembers of its secrets. It goes by key, so it outlives the session's row."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, json, structs
 
@@ -9,7 +9,7 @@ from seamgate.spool import rows
 from seamgate.spool.database import Db
 
 ROW_BYTES = 100
-_TRACE_BYTES = 8
+_TRACE_BYTES, _SOUGHT_AT_ONCE = 8, 32
 _REPLACE = """ON CONFLICT (session) DO UPDATE SET (seen, struck, unchecked, contents)
               = (excluded.seen, excluded.struck, excluded.unchecked, excluded.contents)"""
 
@@ -19,27 +19,40 @@ class Row(Struct):
     """A session's key, or the `trace_key` of a trace that waits for its session."""
     sender: bytes
     seen: float
-    struck: bool
+    struck: int
     """Whether a person has struck something. Such a row is never deleted."""
-    unchecked: bool
+    unchecked: int
     """Whether stored records may still hold a value that it has learned."""
     contents: bytes
+
+
+class Found(Struct):
+    row: Row | None
+    has_records: bool
+    has_exposures: bool
 
 
 def trace_key(trace: int) -> bytes:
     return trace.to_bytes(_TRACE_BYTES, signed=True)
 
 
-def get(db: Db, session: bytes) -> tuple[Row | None, bool, bool]:
-    """A session's memory, whether it has stored records, and whether it has exposures."""
-    where, owner = _owned_by(session)
-    has_records, has_exposures, *values = db.execute(
-        f"""SELECT EXISTS (SELECT 1 FROM outbox WHERE {where}),
-                   EXISTS (SELECT 1 FROM exposures WHERE session = ?2), memories.*
-            FROM (SELECT 1) LEFT JOIN memories ON memories.session = ?2""",
-        (owner, session),
-    ).fetchone()
-    return Row(*values) if values[0] else None, has_records, has_exposures
+def find(db: Db, keys: Sequence[bytes]) -> dict[bytes, Found]:
+    """Those of which anything is stored. A trace may always have records."""
+    found = {}
+    for start in range(0, len(keys), _SOUGHT_AT_ONCE):
+        some = keys[start : start + _SOUGHT_AT_ONCE]
+        query = f"""
+            SELECT column1, length(column1) = {_TRACE_BYTES} OR EXISTS (
+                       SELECT 1 FROM sessions JOIN outbox ON session = sessions.id
+                       WHERE key = column1
+                   ) AS has_records,
+                   EXISTS (SELECT 1 FROM exposures WHERE session = column1) AS has_exposures,
+                   memories.*
+            FROM (VALUES {",".join(["(?)"] * len(some))}) LEFT JOIN memories ON session = column1
+            WHERE has_records OR has_exposures OR session NOT NULL"""
+        for key, has_records, has_exposures, *values in db.execute(query, some):
+            found[key] = Found(Row(*values) if values[0] else None, has_records, has_exposures)
+    return found
 
 
 def put(db: Db, memories: Iterable[Row]) -> None:
@@ -54,9 +67,9 @@ def unchecked(db: Db) -> list[bytes]:
     return [session for (session,) in db.execute("SELECT session FROM memories WHERE unchecked")]
 
 
-def traces(db: Db) -> set[bytes]:
+def traces(db: Db) -> set[int]:
     query = f"SELECT session FROM memories WHERE length(session) = {_TRACE_BYTES}"
-    return {session for (session,) in db.execute(query)}
+    return {int.from_bytes(key, signed=True) for (key,) in db.execute(query)}
 
 
 def mark_checked(db: Db, session: bytes) -> None:
@@ -65,9 +78,11 @@ def mark_checked(db: Db, session: bytes) -> None:
 
 def stored_chunks(db: Db, session: bytes) -> list[tuple[int, str]]:
     """The chunks that hold the session's records, each with its signal."""
-    where, owner = _owned_by(session)
-    query = f"SELECT DISTINCT parcel, signal FROM outbox WHERE {where}"
-    return db.execute(query, (owner,)).fetchall()
+    query = "SELECT DISTINCT parcel, signal FROM outbox WHERE "
+    if len(session) == _TRACE_BYTES:
+        return db.execute(f"{query} trace = ?", (int.from_bytes(session, signed=True),)).fetchall()
+    query += "session = (SELECT id FROM sessions WHERE key = ?)"
+    return db.execute(query, (session,)).fetchall()
 
 
 def waiting_chunks(db: Db, traces: Iterable[int]) -> list[tuple[int, str]]:
@@ -91,10 +106,3 @@ def forget_idle(db: Db, before: float) -> None:
            )""",
         (before,),
     )
-
-
-def _owned_by(session: bytes) -> tuple[str, bytes | int]:
-    """A condition on the outbox, and its parameter."""
-    if len(session) == _TRACE_BYTES:
-        return "trace = ?1", int.from_bytes(session, signed=True)
-    return "session = (SELECT id FROM sessions WHERE key = ?1)", session

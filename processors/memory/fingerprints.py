@@ -10,7 +10,7 @@ import hmac
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 from itertools import accumulate, count, islice
 
@@ -41,23 +41,21 @@ class Fingerprinter:
         state.update(value)
         return state.digest()
 
-    def of(self, values: Sequence[bytes], *, any_case: bool) -> list[Fingerprint]:
-        """Each pass has a cost of its own, so the values share them."""
-        windows = [_window(len(value)) for value in values]
-        hashes = dict(
-            islice(self.sliding(b"".join(values)), max(windows, default=1).bit_length() - 1)
-        )
-        return [
-            Fingerprint(
-                self.digest(value.lower() if any_case else value),
-                len(value),
-                hashes[window][end - window - 1] | hashes[window][end - window] << 8,
-                any_case,
-            )
-            for value, window, end in zip(
-                values, windows, accumulate(map(len, values)), strict=True
-            )
+    def of(self, values: Sequence[bytes], any_case: Iterable[bool]) -> list[Fingerprint]:
+        """Each pass has a cost of its own, so the values share them.
+
+        Those for which `any_case` holds are in lower case.
+        """
+        sizes = list(map(len, values))
+        windows = list(map(_window, sizes))
+        ends = [value[-window - 1 :] for value, window in zip(values, windows, strict=True)]
+        levels = max(windows, default=1).bit_length() - 1
+        hashes = dict(islice(self.sliding(b"".join(ends)), levels))
+        hints = [
+            hashes[window][at] | hashes[window][at + 1] << 8
+            for window, at in zip(windows, accumulate(map(len, ends), initial=0), strict=False)
         ]
+        return list(map(Fingerprint, map(self.digest, values), sizes, hints, any_case))
 
     def sliding(self, text: bytes) -> Iterator[tuple[int, bytes]]:
         """For windows of 2, 4, 8 bytes and so on: a byte of hash for each position."""
@@ -117,6 +115,7 @@ class FingerprintSearch:
                     break
 
 
+@lru_cache(1024)
 def _window(size: int) -> int:
     """The widest that fits twice into a value, one byte apart."""
     return 1 << (size - 1).bit_length() - 1

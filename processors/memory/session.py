@@ -2,30 +2,30 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Mapping, Sequence
+from copy import copy
+from itertools import count, filterfalse, groupby, islice
 from operator import attrgetter
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from seamgate.detect.finding import Finding
-from seamgate.otlp.batch import Batch, Envelope, Record, Secret
+from seamgate.otlp.batch import Batch, Envelope, Record, Secret, Signal
 from seamgate.otlp.identity import Session
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.text.collect import Collected
 from seamgate.otlp.text.views import flat
 from seamgate.processors.chain import Chain
-from seamgate.processors.memory.entries import (
-    PEOPLE,
-    EntryKind,
-    MemoryEntry,
-    entries_of,
-    is_divisible,
-    remainders,
-    whole_keys,
+from seamgate.processors.memory import forms
+from seamgate.processors.memory.finder import (
+    ANY_CASE,
+    Finder,
+    KnownValue,
+    ValueKind,
+    layers,
+    windows,
 )
 from seamgate.processors.memory.fingerprints import Fingerprint, Fingerprinter, FingerprintSearch
-from seamgate.processors.memory.spellings import Finder, KnownText, layers, windows
 from seamgate.processors.processor import add_findings
 from seamgate.processors.redaction.mask import STRUCK
 
@@ -34,223 +34,319 @@ MOST_ENTRIES = 4096
 _ENVELOPES_KEPT, _MOST_BYTES_KEPT = 16, 1 << 20
 _MOST_CALLS, _SHORT_ID, _LONGEST_ID = 64, 8, 256
 _COMPARED, _SHORTEST_PART = 256, 4
-_TEXT = attrgetter("text")
-_DATA, _JOINED, _ENVELOPE, _SECRETS = map(attrgetter, ("data", "joined", "envelope", "secrets"))
+_PEOPLE = {"name": ValueKind.NAME, "identity": ValueKind.IDENTITY}
+_TEXT, _KIND, _RULE, _CREDENTIAL = map(attrgetter, KnownValue.__struct_fields__)
+_DATA, _JOINED, _ENVELOPE, _SECRETS, _WITHHELD, _REMEMBERED = map(
+    attrgetter, ("data", "joined", "envelope", "secrets", "withheld", "remembered")
+)
+_OWN_BYTES, _ENTRY_BYTES = 4000, 500
+_EMPTY, _states = -1, count(1)
+
+
+class MemoryEntry(Struct, frozen=True, array_like=True, gc=False):
+    """All that is stored of a `KnownValue`. A later entry for a fingerprint replaces an earlier."""
+
+    fingerprint: Fingerprint
+    kind: ValueKind
+    rule: str
+    credential: bytes
 
 
 class Sighting(Struct, gc=False):
-    """A credential in a record."""
+    """The credentials in a record, by what exposures know them by."""
 
-    credential: bytes
-    rule: str
-    label: bytes
     record: Record
+    signal: Signal
+    credentials: dict[bytes, Secret]
+
+
+class Contents(Struct, gc=False):
+    """The bytes of some records, in which one pass tells whether they may hold a value."""
+
+    signal: Signal
+    records: list[bytes]
+    streamed: list[bytes]
+    envelopes: list[Envelope]
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Contents":
+        records = batch.records
+        if any(map(_WITHHELD, records)):
+            records = list(filterfalse(_WITHHELD, records))
+        streamed = list(filter(None, map(_JOINED, records)))
+        envelopes = [envelope for envelope, _ in groupby(map(_ENVELOPE, records))]
+        return cls(batch.signal, list(map(_DATA, records)), streamed, envelopes)
+
+    def parts(self) -> list[bytes]:
+        parts = self.records + self.streamed
+        for envelope in self.envelopes:
+            parts += envelope.resource, envelope.scope
+        return parts
 
 
 class Memory:
-    """An entry that was loaded has no value, until a record turns out to hold it."""
+    """It works on values. An entry that was loaded has none, until a text turns out to hold it."""
 
     def __init__(
         self,
         fingerprinter: Fingerprinter,
-        entries: Iterable[MemoryEntry] = (),
+        entries: Sequence[MemoryEntry] = (),
         calls: Mapping[bytes, str] | None = None,
     ) -> None:
         self._fingerprinter = fingerprinter
-        self.entries = {entry.fingerprint: entry for entry in entries}
+        self.entries = list(entries)
+        self.fresh: list[KnownValue] = []
+        """What it has learned since `seal` last made entries."""
         self.room = MOST_ENTRIES
         """How many entries it may have. A struck text is taken in any case."""
         self.changed = self.refused = False
-        """Whether it has learned a value, or had no room for one. The caller resets them."""
-        self.size = 0
-        """Of the values, in bytes."""
-        self.calls = dict(calls or {})
+        """Whether it has learned something, or had no room to. The caller resets them."""
+        self.state = next(_states) if entries or calls else _EMPTY
+        """Changes with what it masks. Only a copy that masks alike has the same."""
+        self._bytes = 0
+        """Of the secrets and their forms."""
+        self.calls = dict(calls or ())
         """The ids of the latest tool calls that print a credential, each with its rule."""
-        self._unknown = set(self.entries)
-        """The entries whose values it has yet to get back."""
-        self._search: FingerprintSearch | None = None
-        self._values: dict[KnownText, MemoryEntry] = {}
-        self._finder = Finder()
         self._labels: dict[bytes, bytes] = {}
         """By call, the label of the credential that it prints."""
+        self._unknown = {it.fingerprint: it for it in entries} if entries else {}
+        self._search: FingerprintSearch | None = None
+        self._exact: dict[bytes, KnownValue] = {}
+        self._any_case: dict[bytes, KnownValue] = {}
+        self._finder = Finder()
         self._learned: dict[tuple[str, bytes], bytes] = {}
         """The secrets so far, by kind and value, each with what `learn` made of it."""
         self._divisible: dict[Secret, bytes] = {}
-        self._envelopes: dict[tuple[Chain, Envelope], Record] = {}
+        self._envelopes: dict[tuple[Chain, Envelope, int], Record] = {}
 
     @property
-    def state(self) -> int:
-        """The same for two memories of one session that mask alike, and 0 if it is empty."""
-        return len(self.entries) + sum(map(hash, self.calls))
+    def is_empty(self) -> bool:
+        return self.state == _EMPTY
 
-    def observe(self, records: list[Record], *, people: bool = True) -> list[Sighting]:
-        """Learn what redaction has found in these records: credentials, and maybe `people`."""
-        sightings: list[Sighting] = []
-        last: tuple[Secret, ...] = ()
+    def size(self) -> int:
+        """How many bytes it takes, roughly."""
+        return _OWN_BYTES + _ENTRY_BYTES * (len(self.entries) + len(self.fresh)) + self._bytes
+
+    def copy(self) -> "Memory":
+        other = copy(self)
+        for name, part in vars(self).items():
+            if isinstance(part, list | dict | Finder):
+                setattr(other, name, part.copy())
+        return other
+
+    # Learning
+
+    def observe(self, batch: Batch) -> list[Sighting]:
+        """Learn what redaction has found in these records."""
+        sightings, learned = [], self._learned
+        last: Sequence[Secret] = ()
+        # Metrics name their people on every point, and have no text in which those recur.
+        ignored = _PEOPLE if batch.signal is Signal.METRICS else ()
         # A full memory still reports some. To try them all could keep other requests waiting.
         tries = MOST_ENTRIES
-        for record in filter(_SECRETS, records):
+        for record in filter(_SECRETS, batch.records):
             if record.secrets is last:
                 continue
             last = record.secrets
-            for secret in whole_keys(last) if len(last) > 2 else last:
-                if secret.kind == "command":
-                    self._await_output(secret, record)
-                elif people or secret.kind not in PEOPLE:
-                    is_new = (secret.kind, secret.value) not in self._learned
-                    if is_new and len(self.entries) >= self.room and (tries := tries - 1) < 0:
-                        self.refused = True
-                    elif credential := self.learn(secret):
-                        sightings.append(Sighting(credential, secret.rule, secret.label, record))
+            found: dict[bytes, Secret] = {}
+            for secret in forms.whole_keys(last) if len(last) > 2 else last:
+                if (credential := learned.get((secret.kind, secret.value))) is None:
+                    if secret.kind == "command":
+                        self._await_output(secret, record)
+                    elif secret.kind not in ignored and (tries := tries - self.refused) > 0:
+                        credential = self.learn(secret)
+                if credential and len(secret.label) > len(
+                    found.setdefault(credential, secret).label
+                ):
+                    found[credential] = secret
+            if found:
+                sightings.append(Sighting(record, batch.signal, found))
         return sightings
 
     def learn(self, secret: Secret) -> bytes:
         """Returns what exposures know it by, if it is a credential."""
-        if (credential := self._learned.get(key := (secret.kind, secret.value))) is not None:
+        value, learned = secret.value, self._learned
+        if (credential := learned.get(key := (secret.kind, value))) is not None:
             return credential
-        credential, forms = entries_of(self._fingerprinter, secret)
-        # Most of a key's lines make the key, wherever its text was cut.
-        known = [it for entry, _ in forms if (it := self.entries.get(entry.fingerprint))]
-        if credential and 2 * len(known) > len(forms) and known[len(known) // 2].credential:
-            credential = known[len(known) // 2].credential
-            forms = [(structs.replace(it, credential=credential), text) for it, text in forms]
-        self._add(forms)
-        if secret.kind == "credential" and len(self._learned) < _COMPARED:
-            credential = self._compare(secret, credential)
-        if len(self._learned) < MOST_ENTRIES and self.size < _MOST_BYTES_KEPT:
-            self._learned[key] = credential
-            self.size += len(secret.value)
+        if kind := _PEOPLE.get(secret.kind):
+            self._add(forms.of_person(value, is_name=kind is ValueKind.NAME), kind, secret.rule)
+            credential = b""
+        else:
+            is_key = secret.kind == "private-key"
+            plain, texts = (forms.of_key if is_key else forms.of_credential)(value)
+            credential = plain and self._fingerprinter.digest(plain)
+            credential = self._add(texts, ValueKind.CREDENTIAL, secret.rule, credential)
+            if not is_key and len(learned) < _COMPARED:
+                credential = self._compare(secret, credential)
+        if len(learned) < MOST_ENTRIES and self._bytes < _MOST_BYTES_KEPT:
+            learned[key] = credential
+            self._bytes += len(value)
         return credential
 
-    def strike(self, text: bytes) -> set[Fingerprint]:
-        """Returns the entries that stand for the text. `matched` then starts afresh."""
-        _, forms = entries_of(self._fingerprinter, Secret(text, STRUCK))
-        self._add(forms)
+    def strike(self, text: bytes) -> set[KnownValue]:
+        """Returns the values that stand for the text. `matched` then starts afresh."""
+        self._add(texts := forms.of_struck(text), ValueKind.STRUCK, STRUCK)
         self.calls = {it: rule for it, rule in self.calls.items() if text.lower() not in it.lower()}
         self._finder.matched.clear()
         self._envelopes.clear()
-        return {entry.fingerprint for entry, _ in forms}
+        return {self._any_case[it] for it in texts}
 
-    def matched(self) -> set[Fingerprint]:
-        """The entries that have been found somewhere."""
-        return {self._values[value].fingerprint for value in self._finder.matched}
+    @property
+    def matched(self) -> set[KnownValue]:
+        """The values that have been found somewhere."""
+        return self._finder.matched
 
     def absorb(self, other: "Memory") -> None:
-        self._add((entry, value.text) for value, entry in other._values.items())
-        self._add((other.entries[fingerprint], b"") for fingerprint in other._unknown)
+        for it in (*other._exact.values(), *other._any_case.values()):
+            self._add((it.text,), it.kind, it.rule, it.credential)
+        seal(self._fingerprinter, [self])
+        own = {it.fingerprint: it.kind for it in self.entries}
+        for fingerprint, entry in other._unknown.items():
+            if len(self.entries) >= self.room and entry.kind is not ValueKind.STRUCK:
+                self.refused = True
+            elif entry.kind > own.get(fingerprint, 0):
+                self.entries.append(entry)
+                self._unknown[fingerprint], self._search = entry, None
+                self._change()
         self._labels |= other._labels
         if other.calls.keys() - self.calls.keys():
-            self.calls, self.changed = self.calls | other.calls, True
+            self.calls |= other.calls
+            self._change()
 
-    def may_change(self, batch: Batch) -> bool:
-        """Whether `mask` may. One pass over the bytes tells, and for most requests it is all."""
-        self._recall(batch)
-        around = [it.resource + it.scope for it, _ in groupby(map(_ENVELOPE, batch.records))]
-        data = _bytes_of(batch.records, *around)
-        return bool(self._finder.likely(data) or any(_names(data, it) for it in self.calls))
+    def _add(
+        self, texts: forms.Forms, kind: ValueKind, rule: str, credential: bytes = b""
+    ) -> bytes:
+        """Learn the forms of one secret. Returns the credential that it is."""
+        if self._unknown:
+            self._recall_exactly(b"\n".join(texts))
+        values = self._any_case if kind in ANY_CASE else self._exact
+        if not values.keys().isdisjoint(texts):
+            known = [values[text] for text in texts if text in values]
+            # Most of a key's lines make the key, wherever its text was cut.
+            if credential and 2 * len(known) > len(texts):
+                credential = known[len(known) // 2].credential or credential
+            texts = [text for text in texts if text not in values or values[text].kind < kind]
+        room = self.room - len(self.entries) - len(self.fresh)
+        if len(texts) > room and kind is not ValueKind.STRUCK and texts:
+            texts, self.refused = texts[: max(room, 0)], True
+        for text in texts:
+            values[text] = value = KnownValue(text, kind, rule, credential)
+            self.fresh.append(value)
+            self._finder.added.append(value)
+            self._bytes += len(text)
+        if texts:
+            self._change()
+        return credential
 
-    def mask(self, chain: Chain, batch: Batch, *, learning: bool = True) -> list[Sighting]:
-        """Mask every remembered value in these records, opening only those that may hold one."""
-        state = self.state
-        records = [it for it in batch.records if it.remembered != state and not it.withheld]
-        if not records or not self.may_change(batch := Batch(batch.signal, records)):
-            return []
-        finder, sightings = self._finder, []
-        if learning:
-            sightings = self._read_outputs(chain, batch)
-        self._mask_envelopes(chain, batch)
-        held = [(each, it) for each in batch.records if (it := finder.likely(_bytes_of([each])))]
-        if held:
-            chain.mask(Batch(batch.signal, [record for record, _ in held]), finder)
-        for record, values in held:
-            entries = map(self._values.__getitem__, finder.matched.intersection(values))
-            sightings += [Sighting(it.credential, it.rule, b"", record) for it in entries]
-        return [sighting for sighting in sightings if sighting.credential]
+    def _change(self) -> None:
+        self.changed, self.state = True, next(_states)
 
-    def find(self, text: bytes) -> list[Finding]:
-        """For a text that stands in no record."""
-        self._recall_from(text)
-        return self._finder(text)
+    def _compare(self, secret: Secret, credential: bytes) -> bytes:
+        """A rule may find only a part of a known secret. Returns the credential that it is."""
+        value = secret.value
+        for whole, its_credential in self._divisible.items():
+            if len(value) >= _SHORTEST_PART and value in whole.value:
+                credential = its_credential
+                self._add_remainders(whole, value, credential)
+        if forms.is_divisible(value):
+            self._divisible[secret] = credential
+            for kind, part in self._learned:
+                if kind == "credential" and part in value:
+                    self._add_remainders(secret, part, credential)
+        return credential
+
+    def _add_remainders(self, whole: Secret, part: bytes, credential: bytes) -> None:
+        self._add(forms.remainders(whole.value, part), ValueKind.CREDENTIAL, whole.rule, credential)
 
     def _await_output(self, command: Secret, record: Record) -> None:
         call = command.call
         # An id is stored as it is, so it must be one that redaction has left in its record.
         if 0 < len(call) <= _LONGEST_ID and call not in self._labels and call in record.data:
-            self.changed |= call not in self.calls
+            if call not in self.calls:
+                self._change()
             self.calls[call], self._labels[call] = command.rule, command.label
             if len(self.calls) > _MOST_CALLS:
                 del self.calls[oldest := next(iter(self.calls))]
                 self._labels.pop(oldest, None)
 
-    def _compare(self, secret: Secret, credential: bytes) -> bytes:
-        """A rule may find only a part of a known secret. Returns the credential that it is."""
-        for whole, its_credential in self._divisible.items():
-            if len(secret.value) >= _SHORTEST_PART and secret.value in whole.value:
-                credential = its_credential
-                self._add(remainders(self._fingerprinter, whole, secret.value, credential))
-        if is_divisible(secret.value):
-            self._divisible[secret] = credential
-            for kind, part in self._learned:
-                if kind == "credential" and part in secret.value:
-                    self._add(remainders(self._fingerprinter, secret, part, credential))
-        return credential
+    # Searching
 
-    def _add(self, forms: Iterable[tuple[MemoryEntry, bytes]]) -> None:
-        """Each entry comes with its text, which is empty if it is not known."""
-        entries, values = self.entries, dict[KnownText, MemoryEntry]()
-        for entry, text in forms:
-            fingerprint = entry.fingerprint
-            known = entries.get(fingerprint)
-            if not known and len(entries) >= self.room and entry.kind is not EntryKind.STRUCK:
-                self.refused = True
-                continue
-            if not known or entry.kind > known.kind:
-                entries[fingerprint], self.changed = entry, True
-            elif fingerprint in self._unknown and text:
-                entry = known
-            else:
-                continue
-            if text:
-                any_case = fingerprint.any_case
-                text = text.lower() if any_case else text
-                values[KnownText(text, entry.rule, any_case, entry.kind is EntryKind.STRUCK)] = (
-                    entry
-                )
-            else:
-                self._unknown.add(fingerprint)
-                self._search = None
-        if values:
-            self._know(values)
-
-    def _know(self, values: dict[KnownText, MemoryEntry]) -> None:
-        self._values |= values
-        self._finder.add(values)
+    def may_change(self, contents: Contents) -> bool:
+        """Whether `mask` may. For most requests this one pass is all."""
+        if self.state == _EMPTY:
+            return False
         if self._unknown:
-            self._unknown -= {entry.fingerprint for entry in values.values()}
-        self.size += sum(map(len, map(_TEXT, values)))
-        self._envelopes.clear()
+            self._recall(_texts_of(contents))
+        data = b"\n".join(contents.parts())
+        return bool(self._finder.likely(data) or (self.calls and self._names_a_call(data)))
 
-    def _recall(self, batch: Batch) -> None:
+    def has_news_for(self, data: bytes) -> bool:
+        """Whether the `fresh` values or the calls may change records that were masked before."""
+        return not set(self._finder.likely(data)).isdisjoint(self.fresh) or self._names_a_call(data)
+
+    def find(self, text: bytes) -> list[Finding]:
+        """For a text that stands in no record."""
         if self._unknown:
-            schema, envelopes = SCHEMAS[batch.signal], set(map(_ENVELOPE, batch.records))
-            # In the serialized bytes, a field's size could read as the start of an escape.
-            found = Collected().add(flat(schema.record), b"".join(map(_DATA, batch.records)))
-            found.add(flat(schema.resource), b"".join(each.resource for each in envelopes))
-            found.add(flat(schema.scope), b"".join(each.scope for each in envelopes))
-            texts = *found.keys, *found.texts, *(b"%d" % number for number in found.numbers)
-            self._recall_from(b"\n".join([*texts, *map(_JOINED, batch.records)]))
+            self._recall(text)
+        return self._finder(text)
 
-    def _recall_from(self, text: bytes) -> None:
+    def _names_a_call(self, data: bytes) -> bool:
+        return any(_names(data, call) for call in self.calls)
+
+    def _recall(self, text: bytes) -> None:
         """Get back the values of the entries that a text holds, in any spelling."""
-        if not self._unknown:
-            return
-        search = self._search = self._search or FingerprintSearch(
-            self._fingerprinter, self._unknown
-        )
-        for layer in (it for _, window in windows(text, search.longest) for it in layers(window)):
-            for fingerprint, found in search.find(layer).items():
-                if fingerprint in self._unknown:
-                    self._add([(self.entries[fingerprint], found)])
+        for _, window in windows(text, self._searcher().longest):
+            for layer in layers(window):
+                self._recall_exactly(layer)
+
+    def _recall_exactly(self, text: bytes) -> None:
+        for fingerprint, found in self._searcher().find(text).items():
+            if entry := self._unknown.pop(fingerprint, None):
+                value = KnownValue(found, entry.kind, entry.rule, entry.credential)
+                (self._any_case if fingerprint.any_case else self._exact)[found] = value
+                self._finder.added.append(value)
+                self._envelopes.clear()
+                self._bytes += len(found)
+
+    def _searcher(self) -> FingerprintSearch:
+        self._search = self._search or FingerprintSearch(self._fingerprinter, self._unknown)
+        return self._search
+
+    # Masking
+
+    def mask(self, chain: Chain, batch: Batch, *, learning: bool = True) -> list[Sighting]:
+        """Mask every remembered value in records that `may_change`, opening only those that do."""
+        signal, finder = batch.signal, self._finder
+        records = [it for it in batch.records if not it.withheld]
+        sightings = self._read_outputs(chain, Batch(signal, records)) if learning else []
+        self._mask_envelopes(chain, Batch(signal, records))
+        held = [(it, values) for it in records if (values := finder.likely(_bytes_of(it)))]
+        if held:
+            chain.mask(Batch(signal, [record for record, _ in held]), finder)
+        for record, values in held:
+            matched = filter(finder.matched.__contains__, filter(_CREDENTIAL, values))
+            if found := {it.credential: Secret(b"", it.rule) for it in matched}:
+                sightings.append(Sighting(record, signal, found))
+        return sightings
+
+    def apply(
+        self, batches: Sequence[tuple[Chain, Batch]]
+    ) -> tuple[list[Sighting], list[Contents]]:
+        """Learn from all the batches, and then mask each. Also returns what they then contain."""
+        sightings: list[Sighting] = []
+        for _, batch in batches:
+            sightings += self.observe(batch)
+        while True:  # A command's output is learned only as it is masked.
+            state, known, contents = self.state, len(self.fresh), []
+            for chain, whole in batches:
+                batch = whole
+                if state in map(_REMEMBERED, whole.records):
+                    batch = Batch(whole.signal, [r for r in whole.records if r.remembered != state])
+                if is_masked := self.may_change(each := Contents.of(batch)):
+                    sightings += self.mask(chain, batch)
+                contents.append(each if batch is whole and not is_masked else Contents.of(whole))
+            if len(self.fresh) == known:
+                return sightings, contents
 
     def _read_outputs(self, chain: Chain, batch: Batch) -> list[Sighting]:
         """Mask and learn what the commands printed."""
@@ -259,30 +355,42 @@ class Memory:
             if holding := [record for record in batch.records if _names(record.data, call)]:
                 # After a restart the label is gone, and only its rule is left.
                 command = Secret(b"", rule, self._labels.get(call, rule.encode()), "command", call)
-                chain.mask_output(Batch(batch.signal, holding), command)
-                sightings += self.observe(holding)
+                chain.mask_output(outputs := Batch(batch.signal, holding), command)
+                sightings += self.observe(outputs)
         return sightings
 
     def _mask_envelopes(self, chain: Chain, batch: Batch) -> None:
         """Each is masked once, since all of a session's requests repeat a few."""
         for envelope, records in groupby(batch.records, _ENVELOPE):
-            if not (masked := self._envelopes.get((chain, envelope))):
+            if not (masked := self._envelopes.get(key := (chain, envelope, self.state))):
                 masked = Record(envelope, b"", profile=batch.records[0].profile)
                 if self._finder.likely(envelope.resource + envelope.scope):
                     chain.mask(Batch(batch.signal, [masked]), self._finder)
                 if len(self._envelopes) >= _ENVELOPES_KEPT:
                     self._envelopes.clear()
-                self._envelopes[chain, envelope] = masked
+                self._envelopes[key] = masked
             for record in records if masked.findings else ():
                 record.envelope, record.withheld = masked.envelope, masked.withheld
                 add_findings(record, masked.findings or {})
+
+
+def seal(fingerprinter: Fingerprinter, memories: Sequence[Memory]) -> None:
+    """Make entries of their fresh values, all together."""
+    if not (values := [value for memory in memories for value in memory.fresh]):
+        return
+    kinds = list(map(_KIND, values))
+    prints = fingerprinter.of(list(map(_TEXT, values)), map(ANY_CASE.__contains__, kinds))
+    entries = map(MemoryEntry, prints, kinds, map(_RULE, values), map(_CREDENTIAL, values))
+    for memory in memories:
+        memory.entries += islice(entries, len(memory.fresh))
+        memory.fresh = []
 
 
 def remember(chain: Chain, batches: Sequence[Batch]) -> None:
     """Mask in redacted records what their sessions' memories would, had none of them left yet."""
     identities = [it.identity for batch in batches for it in batch.records if it.identity]
     by_trace = {it.trace: it.session for it in identities if it.named and it.trace}
-    parts: defaultdict[Session | None, list[Batch]] = defaultdict(list)
+    parts: defaultdict[Session | None, list[tuple[Chain, Batch]]] = defaultdict(list)
 
     def session_of(record: Record) -> Session | None:
         if not (it := record.identity):
@@ -291,15 +399,20 @@ def remember(chain: Chain, batches: Sequence[Batch]) -> None:
 
     for batch in batches:
         for session, records in groupby(batch.records, session_of):
-            parts[session].append(Batch(batch.signal, list(records)))
+            parts[session].append((chain, Batch(batch.signal, list(records))))
     fingerprinter = Fingerprinter(os.urandom(32))
     for its_batches in parts.values():
-        memory = Memory(fingerprinter)
-        memory.observe([record for batch in its_batches for record in batch.records])
-        while memory.changed:  # A command's output is learned only as it is masked.
-            memory.changed = False
-            for batch in its_batches:
-                memory.mask(chain, batch)
+        Memory(fingerprinter).apply(its_batches)
+
+
+def _texts_of(contents: Contents) -> bytes:
+    """In the serialized bytes, a field's size could read as the start of an escape."""
+    schema = SCHEMAS[contents.signal]
+    found = Collected().add(flat(schema.record), b"".join(contents.records))
+    found.add(flat(schema.resource), b"".join(each.resource for each in contents.envelopes))
+    found.add(flat(schema.scope), b"".join(each.scope for each in contents.envelopes))
+    texts = *found.keys, *found.texts, *(b"%d" % number for number in found.numbers)
+    return b"\n".join([*texts, *contents.streamed])
 
 
 def _names(data: bytes, call: bytes) -> bool:
@@ -309,5 +422,5 @@ def _names(data: bytes, call: bytes) -> bool:
     return any(it in data for it in (bytes([len(call)]) + call, b'"%b"' % call, b'"%b\\' % call))
 
 
-def _bytes_of(records: list[Record], *more: bytes) -> bytes:
-    return b"\n".join([*map(_DATA, records), *filter(None, map(_JOINED, records)), *more])
+def _bytes_of(record: Record) -> bytes:
+    return b"\n".join((record.data, record.joined)) if record.joined else record.data

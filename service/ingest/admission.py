@@ -1,7 +1,6 @@
 """Applies the gate to a group of requests, inside the transaction that commits them."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter, lt
@@ -16,7 +15,7 @@ from seamgate.processors.gate.history import Repeat, Window, repeats_among, stre
 from seamgate.service import consent
 from seamgate.service.ingest.sessions import Events, OpenSessions, Parts
 from seamgate.service.ingest.writer import DUPLICATE, Placement, Request, SpoolWriter
-from seamgate.service.memory.sessions import SessionMemory
+from seamgate.service.memory.sessions import SessionMemory, Share
 from seamgate.service.processing import Processing
 from seamgate.spool import outbox, releases, sessions
 from seamgate.spool.database import Db
@@ -56,27 +55,18 @@ class Admission:
                 # Sessions that have traces have no runs, so their last window holds the others.
                 windows = sorted(self._sessions.history(row).windows, key=attrgetter("last"))
                 self._extend(row, windows[-1:])
+        self._memory.admit(self._db, [(it.request, self._shares(it)) for it in resolved])
         for parts in resolved:
-            self._remember(parts)
             self._admit_request(parts)
         self._sessions.save()
         self.writer.finish()
 
-    def _remember(self, parts: Parts) -> None:
-        """Pass each session's records through its memory, all at once."""
-        by_session: dict[int, list[int]] = defaultdict(list)
-        for session, events in (*parts.events.items(), *parts.ops.items()):
-            by_session[self._sessions.named[session].id] += events
-        loose: dict[int | None, Collection[int]] = {None: parts.others} if parts.others else {}
-        for trace, events in parts.traced.items():
-            if row := self._sessions.of_trace(trace):
-                by_session[row.id] += events
-            else:
-                loose[trace] = events
-        for row_id, indexes in by_session.items():
-            self._memory.admit(self._db, self._sessions.row(row_id), parts.request, indexes)
-        if loose:
-            self._memory.admit_loose(self._db, parts.request, loose)
+    def _shares(self, parts: Parts) -> list[Share]:
+        """Whose each of a request's records is."""
+        named, of_trace = self._sessions.named, self._sessions.of_trace
+        shares: list[Share] = [(None, parts.others)] if parts.others else []
+        shares += [(named[it], its) for it, its in (*parts.events.items(), *parts.ops.items())]
+        return shares + [(of_trace(trace) or trace, its) for trace, its in parts.traced.items()]
 
     def _admit_request(self, parts: Parts) -> None:
         request, named = parts.request, self._sessions.named

@@ -49,19 +49,19 @@ def strike(
     with memory.transaction() as db:
         session = memory.of(db, row)
         struck = Struck(sent=stats.sent(db, row.id), in_flight=in_flight(row.id))
-        session.struck = counts = Counter[str]()
-        forms = list(map(session.memory.strike, values))
+        memory.rewriter.struck[row.key] = counts = Counter[str]()
+        forms, matched = list(map(session.memory.strike, values)), session.memory.matched
         for copies in records:
             with suppress(chunks.Damaged):
                 _strike_record(db, memory, session, copies, struck)
         if texts:
-            memory.learned(db, session, traces.strays(db, row.id))
-        memory.exposures.forget_recent()
+            memory.store.learned(db, session)
+            memory.store.check(session, traces.strays(db, row.id))
+        memory.store.arrivals.clear()
         last_run.forget_quotes(db)
     memory.settle()
-    memory.spool.erase()
-    with memory.transaction():
-        matched, session.struck = session.memory.matched(), None
+    memory.store.spool.erase()
+    memory.rewriter.struck.pop(row.key, None)
     struck.occurrences = max(counts.values(), default=0)
     struck.not_found = [index for index, its in enumerate(forms) if matched.isdisjoint(its)]
     return struck
@@ -76,10 +76,10 @@ def _strike_record(
             return  # It has gone since its number was looked up.
         signal, stored = Signal(owed.signal), chunks.load(db, chunk)
         record = stored.records[index]
-        memory.masking.gate.identify(Batch(signal, [record]), "")
-        memory.exposures.forget_sources(db, session, record)
+        memory.rewriter.masking.gate.identify(Batch(signal, [record]), "")
+        session.exposures.forget_sources(record)
         memory.keep_out(session, record, signal, stored.manifest.positions[index])
-        if is_needed := memory.masking.remove(record, signal):
+        if is_needed := memory.rewriter.masking.remove(record, signal):
             rewrite.replace_records(db, chunk, {index: record})
     if is_needed:
         struck.emptied += 1

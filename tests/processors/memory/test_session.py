@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from seamgate.otlp.batch import Secret
 from seamgate.processors.memory.fingerprints import Fingerprinter
-from seamgate.processors.memory.session import Memory
+from seamgate.processors.memory.session import Memory, seal
 from tests.support import secrets
 
 KEYED = Fingerprinter(b"an installation's key")
@@ -29,7 +29,8 @@ def covered(memory, before, spelled, after):
 
 
 def warm_and_cold(memory):
-    return memory, Memory(KEYED, memory.entries.values())
+    seal(KEYED, [memory])
+    return memory, Memory(KEYED, memory.entries)
 
 
 @settings(max_examples=120)

@@ -2,8 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from enum import IntEnum
 from functools import lru_cache
+from operator import attrgetter
+from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 from msgspec import Struct
@@ -21,10 +24,13 @@ _NEEDLES_AT_ONCE, _FEW, _NEEDLE = 60, 8, 7
 # A shorter value turns up by chance inside words, ids and base64.
 _SURELY_ITSELF = 8
 _RUNS = re.compile(rb"[a-z0-9]+|[\x80-\xff]+")
+_LAST_RUN = re.compile(rb"(?s).*([a-z0-9]{%d})" % _NEEDLE).match
+# Two letters or digits that are neither the end of an escape, nor a field's tag and size.
+_IN_A_WORD = re.compile(rb"[^\\%\[]*[^\Wbjrz2_][a-z0-9]").fullmatch
 _ALPHANUMERIC = re.compile(rb"[A-Za-z0-9]{2}")
 _BASE64 = re.compile(rb"(?=(?:[^A-Z]*+[A-Z]){12})(?=(?:[^a-z]*+[a-z]){12})[\w+/-]{64}")
 # A highlighted match cuts a value in two. Wherever a colour ends, one of these stands.
-_SIGNS_OF_COLOUR = (b"\x1b[0", b"\x1b[m", b"\x1b[3", b"u001b[")
+_SIGNS_OF_COLOUR = [(it, None) for it in (b"\x1b[0", b"\x1b[m", b"\x1b[3", b"u001b[")]
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mk]")
 _ESCAPED_COLOUR = re.compile(rb"\\\\*u001b\[[0-9;]*[mk]")
 # Where a word is a login: in a prompt, a branch, a file's listing, a folder's name or a setting.
@@ -33,26 +39,46 @@ _AS_LOGIN = (
     rb"|(?<=NAME NAME)|(?<=-of-NAME)|(?<=-users-NAME)|(?<=-home-NAME)"
     rb"|(?<=user=NAME)|(?<=name=NAME)|(?<=\d\(NAME)\))"
 )
+_TEXT = attrgetter("text")
 
 
-class KnownText(Struct, eq=False, gc=False):
-    """A text to mask. One that is short is masked only as a whole word, unless `in_words`."""
+class ValueKind(IntEnum):
+    """Of two kinds for one text, the higher stays."""
+
+    NAME = 1
+    IDENTITY = 2
+    CREDENTIAL = 3
+    STRUCK = 4
+
+
+ANY_CASE = frozenset({ValueKind.NAME, ValueKind.STRUCK})
+
+
+class KnownValue(Struct, eq=False, gc=False):
+    """A text to mask. One that is short is masked only as a whole word, unless it was struck."""
 
     text: bytes
     """In lower case, if any case will do."""
+    kind: ValueKind
     rule: str
-    any_case: bool
-    in_words: bool
+    credential: bytes
+    """What exposures know it by, which is the same for all its forms. Empty for other kinds."""
 
     def fits(self, screened: bytes) -> bool:
-        """Whether a text that holds a needle also holds the rest of what a match needs."""
+        """Whether bytes that hold a needle also hold the rest of what a match needs."""
         if place := self._place():
             return place.search(screened) is not None
-        runs = () if self.text.isdigit() else _RUNS.findall(self.text[:256].lower())
-        return all(run in screened for run in runs[:8] if run.isascii())
+        if (text := self.text.lower()).isdigit():
+            return True
+        if len(text) < _SURELY_ITSELF and text.isalnum() and self.kind is not ValueKind.STRUCK:
+            at = screened.find(text)
+            while at > 0 and _IN_A_WORD(screened, max(at - 16, 0), at):
+                at = screened.find(text, at + 1)
+            return at >= 0
+        return all(run in screened for run in _RUNS.findall(text[:256])[:8] if run.isascii())
 
     def spans(self, text: bytes, lowered: bytes) -> Iterator[Finding]:
-        haystack, start = lowered if self.any_case else text, 0
+        haystack, start = lowered if self.kind in ANY_CASE else text, 0
         place = self._place()
         is_unmistakable = len(self.text) >= _SURELY_ITSELF and not place
         while (start := haystack.find(self.text, start)) >= 0:
@@ -66,7 +92,7 @@ class KnownText(Struct, eq=False, gc=False):
 
     def _place(self) -> re.Pattern[bytes] | None:
         """Where it must stand, if it is a name that is also a word."""
-        if self.in_words or not is_ordinary(self.text):
+        if self.kind is ValueKind.STRUCK or not is_ordinary(self.text):
             return None
         return re.compile(_AS_LOGIN.replace(b"NAME", self.text.lower()))
 
@@ -74,32 +100,42 @@ class KnownText(Struct, eq=False, gc=False):
         is_glued = _ALPHANUMERIC.match(text, end - 1) or (
             start and _ALPHANUMERIC.match(text, start - 1)
         )
-        if is_glued and not self.in_words:
+        if is_glued and self.kind is not ValueKind.STRUCK:
             return False
         sides = text[max(end - 64, 0) : end], text[start : start + 64]
         return not any(map(_BASE64.match, sides))
 
 
+class _Group(NamedTuple):
+    """As many needles as one automaton takes, each with its value. A sign of colour has none."""
+
+    automaton: BytesAhoCorasick
+    needles: list[tuple[bytes, KnownValue | None]]
+
+
 class Finder:
     """For a growing set of values."""
 
+    __slots__ = ("_groups", "_longest", "added", "matched")
+
     def __init__(self) -> None:
-        self._by_needle: dict[bytes, tuple[KnownText, ...]] = dict.fromkeys(_SIGNS_OF_COLOUR, ())
-        self._automata: list[tuple[BytesAhoCorasick, tuple[bytes, ...]]] = []
-        self._covered = self._longest = 0
-        self.matched: set[KnownText] = set()
+        self.added: list[KnownValue] = []
+        """Append to it. The next search takes them in."""
+        self.matched: set[KnownValue] = set()
+        self._groups: list[_Group] = []
+        self._longest = 0
 
-    def add(self, values: Iterable[KnownText]) -> None:
-        by_needle = self._by_needle
-        for value in values:
-            for needle in _needles_of(value.text):
-                by_needle[needle] = (*by_needle[needle], value) if needle in by_needle else (value,)
-            if len(value.text) > self._longest:
-                self._longest = len(value.text)
+    def copy(self) -> "Finder":
+        other = Finder()
+        other.added, other._groups, other._longest = [*self.added], [*self._groups], self._longest
+        other.matched = self.matched
+        return other
 
-    def likely(self, data: bytes) -> list[KnownText]:
+    def likely(self, data: bytes) -> list[KnownValue]:
         """The values that some bytes may hold in any spelling. They need not be a text."""
-        if not self._longest:
+        if self.added:
+            self._build()
+        if not self._groups:
             return []
         if len(data) <= 8 * _WINDOW:
             return self._screen(data.lower())[0]
@@ -107,6 +143,8 @@ class Finder:
         return list({value: None for _, it in parts for value in self._screen(it.lower())[0]})
 
     def __call__(self, text: bytes) -> list[Finding]:
+        if self.added:
+            self._build()
         if len(text) <= _WINDOW:
             return self._find(text, _LAYERS)
         findings = {
@@ -133,36 +171,38 @@ class Finder:
             return sorted({*findings, *view.locate(self._find(view.content, depth - 1))})
         return sorted(findings)
 
-    def _screen(self, lowered: bytes) -> tuple[list[KnownText], bytes]:
+    def _screen(self, lowered: bytes) -> tuple[list[KnownValue], bytes]:
         """The values that may be there, and the text without its colours."""
-        if not (needles := self._needles_in(lowered)):
+        if not (held := self._with_needles_in(lowered)):
             return [], lowered
-        if needles[0] in _SIGNS_OF_COLOUR:
+        if None in held:
             lowered = _ESCAPED_COLOUR.sub(b"", _COLOUR.sub(b"", lowered))
-            needles = self._needles_in(lowered)
-        values = {value: None for needle in needles for value in self._by_needle[needle]}
-        return [value for value in values if value.fits(lowered)], lowered
+            held = self._with_needles_in(lowered)
+        return [value for value in dict.fromkeys(held) if value and value.fits(lowered)], lowered
 
-    def _needles_in(self, text: bytes) -> list[bytes]:
-        if self._covered < len(self._by_needle):
-            self._build()
-        held: list[bytes] = []
-        for automaton, needles in self._automata:
-            if matches := automaton.find_matches_as_indexes(text):
+    def _with_needles_in(self, text: bytes) -> list[KnownValue | None]:
+        held: list[KnownValue | None] = []
+        for search, needles in self._groups:
+            if matches := search.find_matches_as_indexes(text):
                 # Only a search for matches that do not overlap is fast, and one may hide another.
                 around = b"\n".join({text[start : end + _NEEDLE] for _, start, end in matches})
-                held += filter(around.__contains__, needles)
+                held += [value for needle, value in needles if needle in around]
         return held
 
     def _build(self) -> None:
         """Only the last automaton grows, and only while that is cheaper than one more pass."""
-        if self._automata and len(self._automata[-1][1]) < _NEEDLES_AT_ONCE // 2:
-            self._covered -= len(self._automata.pop()[1])
-        needles = tuple(self._by_needle)
-        for start in range(self._covered, len(needles), _NEEDLES_AT_ONCE):
+        needles: list[tuple[bytes, KnownValue | None]] = []
+        if not self._groups:
+            needles += _SIGNS_OF_COLOUR
+        elif len(self._groups[-1].needles) < _NEEDLES_AT_ONCE // 2:
+            needles += self._groups.pop().needles
+        needles += [(needle, value) for value in self.added for needle in _needles_of(value.text)]
+        for start in range(0, len(needles), _NEEDLES_AT_ONCE):
             some = needles[start : start + _NEEDLES_AT_ONCE]
-            self._automata.append(((_shared if len(some) <= _FEW else _automaton)(some), some))
-        self._covered = len(needles)
+            build = _shared if len(some) <= _FEW else automaton
+            self._groups.append(_Group(build(next(zip(*some, strict=True))), some))
+        self._longest = max(self._longest, *map(len, map(_TEXT, self.added)))
+        self.added = []
 
 
 def layers(text: bytes) -> Iterator[bytes]:
@@ -182,12 +222,12 @@ def windows(text: bytes, longest: int, size: int = _WINDOW) -> Iterator[tuple[in
         yield start, text[start : start + step + overlap]
 
 
-def _automaton(needles: tuple[bytes, ...]) -> BytesAhoCorasick:
+def automaton(needles: tuple[bytes, ...]) -> BytesAhoCorasick:
     return BytesAhoCorasick(needles, MatchKind.LeftmostFirst, Implementation.NoncontiguousNFA)
 
 
 # One person's sessions often know the same few values.
-_shared = lru_cache(256)(_automaton)
+_shared = lru_cache(256)(automaton)
 
 
 def _needles_of(text: bytes) -> tuple[bytes, ...]:
@@ -201,6 +241,8 @@ def _needles_of(text: bytes) -> tuple[bytes, ...]:
         return value[-_NEEDLE:], as_number.lower()[:_NEEDLE]
     if (end := value[-_NEEDLE:]).isalnum():
         return (end,)
+    if last := _LAST_RUN(value):
+        return (last[1],)
     if not (run := max(_RUNS.findall(value), key=len, default=b"")):
         return end, b"\\", b"%", b"&"
     if run.isascii():
