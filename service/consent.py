@@ -15,7 +15,7 @@ from seamgate.processors.gate.config import Gate, GateConfig, Mode
 from seamgate.processors.gate.history import END, START, History, Window
 from seamgate.processors.redaction.config import RedactionConfig
 from seamgate.service.plan import Pipeline
-from seamgate.spool import chunks, outbox, releases, sessions
+from seamgate.spool import chunks, integrity, outbox, releases, sessions
 from seamgate.spool.database import Db
 from seamgate.spool.outbox import Authority
 from seamgate.spool.releases import Release, WaitingConsent
@@ -43,7 +43,7 @@ def strips(processor: ProcessorConfig) -> bool:
 
 
 def history_of(row: sessions.Row) -> History:
-    history = _decode_history(row.history) if row.history else History()
+    history = _decode_history(stored) if (stored := integrity.history(row)) else History()
     if row.damaged_through is not None:
         history.note_damage(row.damaged_through)
         history.revise()
@@ -51,7 +51,8 @@ def history_of(row: sessions.Row) -> History:
 
 
 def keep_history(row: sessions.Row, history: History) -> None:
-    row.history, row.in_doubt = msgpack.encode(history), bool(history.doubted())
+    integrity.seal_history(row, msgpack.encode(history))
+    row.in_doubt = bool(history.doubted())
 
 
 def _release_of(session: int, window: Window, through_chunk: int) -> Release:

@@ -1,4 +1,4 @@
-"""The spool's background work: long releases, expiry, wiping, and giving space and memory back."""
+"""The spool's background work: long releases, expiry, scrubbing, wiping, and giving room back."""
 
 import logging
 import threading
@@ -8,12 +8,13 @@ from contextlib import suppress
 
 from seamgate.receiver.answers import describe
 from seamgate.service import heap
-from seamgate.spool import releases, retention
+from seamgate.spool import integrity, releases, retention
 from seamgate.spool.database import SpoolError
 from seamgate.spool.store import Spool
 
 _log = logging.getLogger("seamgate.spool")
 _QUIET, _LONGEST_ROUND = 1.0, 60.0
+_ROUNDS_BETWEEN_SCRUBS = 60
 
 
 class Maintenance:
@@ -24,7 +25,7 @@ class Maintenance:
         self._wake = threading.Event()
         self._notified = self._untidy = True
         self._stopping = False
-        self._next_round = 0.0
+        self._next_round, self._rounds = 0.0, 0
 
     def start(self, on_release: Callable[[], None]) -> None:
         self._on_release = on_release
@@ -44,12 +45,15 @@ class Maintenance:
         while not self._stopping:
             self._wake.clear()
             quiet, self._notified, self._untidy = not self._notified, False, True
+            generation = self._spool.database.generation
             try:
                 # A full disk fails each step alike, and ingest and delivery both report it.
                 with suppress(SpoolError):
                     self._tidy(quiet=quiet)
             except Exception as error:
                 _log.error("Maintenance failed: %s", describe(error))
+            if generation != self._spool.database.generation:
+                self._on_release()  # Salvage may have found records that were stuck.
             soon = self._untidy or self._notified
             self._wake.wait(min(_QUIET, self._interval) if soon else self._interval)
 
@@ -59,6 +63,10 @@ class Maintenance:
         is_round = time.monotonic() >= self._next_round
         if is_round:
             self._next_round = time.monotonic() + self._interval
+            self._rounds += 1
+            if self._rounds % _ROUNDS_BETWEEN_SCRUBS == 2:  # The first round is a busy time.
+                with self._spool.transaction() as db:
+                    integrity.scrub(db)
             self._expire()
         self._spool.wipe()
         # A gateway that is never quiet gives back once a round.

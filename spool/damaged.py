@@ -136,16 +136,16 @@ def _is_broken(file: BinaryIO, parent: int, children: list[int]) -> bool:
 
 
 def _format(header: bytes, roots: int) -> int:
-    """As the header states it, or else by the number of tables and indexes."""
+    """As the header states it, or else the newest with this many tables and indexes."""
     formats = range(1, len(MIGRATIONS) + 1)
     stated = abs(int.from_bytes(header[_USER_VERSION], signed=True))
     if header.startswith(b"SQLite format 3") and stated in formats:
         return stated
-    for version in formats:
+    for version in reversed(formats):
         with closing(empty(version)) as model:
             if model.execute("SELECT count(*) FROM sqlite_master").fetchone() == (roots,):
-                break
-    return version
+                return version
+    return formats[-1]
 
 
 def _first_page(version: int) -> bytes:

@@ -11,7 +11,7 @@ from threading import RLock
 
 from seamgate.settings.errors import SetupError
 from seamgate.spool.directory import DATABASE, unusable, write_private
-from seamgate.spool.schema import MIGRATIONS
+from seamgate.spool.schema import FUNCTIONS, MIGRATIONS
 from seamgate.spool.wal import WriteAheadLog
 
 Db = sqlite3.Connection
@@ -44,8 +44,8 @@ class Closed(SpoolError):
     """Its gateway has stopped."""
 
 
-class _Corrupt(sqlite3.DatabaseError):
-    """SQLite can read the file, but it is not a spool."""
+class Corrupt(sqlite3.DatabaseError):
+    """SQLite can read the file, but it is not what was written."""
 
 
 class Database:
@@ -162,14 +162,12 @@ def connect(path: Path | None, version: int = len(MIGRATIONS)) -> Db:
     """Open a spool, and bring it up to the format `version`. With no path, it is in memory."""
     if path:
         if path.exists() and path.stat().st_size < _HEADER:
-            raise _Corrupt  # SQLite would start afresh, and say nothing.
+            raise Corrupt  # SQLite would start afresh, and say nothing.
         write_private(path, b"", os.O_APPEND)
         refuse_newer(path)
         if WriteAheadLog(path, PAGE).is_damaged:
-            raise _Corrupt
-    db = sqlite3.connect(
-        path or ":memory:", isolation_level=None, check_same_thread=False, cached_statements=256
-    )
+            raise Corrupt
+    db = _connection(path)
     try:
         db.executescript(_PRAGMAS)
         _migrate(db, path, version)
@@ -178,15 +176,24 @@ def connect(path: Path | None, version: int = len(MIGRATIONS)) -> Db:
         if path and not path.stat().st_size:  # As on a full disk. It must not look like damage.
             path.unlink()
         if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damaged schema.
-            raise _Corrupt from None
+            raise Corrupt from None
         raise
     return db
 
 
 def empty(version: int) -> Db:
     """A spool of that format in memory. Its tables start on the same pages as a file's."""
-    db = sqlite3.connect(":memory:", isolation_level=None)
+    db = _connection(None)
     db.executescript(";".join([_PRAGMAS, *MIGRATIONS[:version]]))
+    return db
+
+
+def _connection(path: Path | None) -> Db:
+    db = sqlite3.connect(
+        path or ":memory:", isolation_level=None, check_same_thread=False, cached_statements=256
+    )
+    for function in FUNCTIONS:
+        db.create_function(function.__name__, -1, function)
     return db
 
 
@@ -213,7 +220,7 @@ def _migrate(db: Db, path: Path | None, wanted: int) -> None:
     with closing(empty(found)) as model:
         expected, present = _columns(model), _columns(db)
     if expected - present or (present and not found):
-        raise _Corrupt
+        raise Corrupt
     for version, step in enumerate(MIGRATIONS[found:wanted], found + 1):
         db.executescript(f"BEGIN; {step}; PRAGMA user_version = {version}; COMMIT")
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -229,7 +236,7 @@ def _columns(db: Db) -> set[tuple[object, ...]]:
 def _shows_damage(error: Exception) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     coded = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-    return coded or isinstance(error, _Corrupt) or str(error).startswith(_SYMPTOMS)
+    return coded or isinstance(error, Corrupt) or str(error).startswith(_SYMPTOMS)
 
 
 def bytes_used(db: Db) -> int:

@@ -11,7 +11,7 @@ from operator import itemgetter
 from msgspec import Struct, json, structs
 
 from seamgate.otlp.identity import Position
-from seamgate.spool import chunks, counters, last_run, outbox, rows
+from seamgate.spool import chunks, counters, integrity, last_run, outbox, rows
 from seamgate.spool.chunks import Manifest
 from seamgate.spool.counters import Account, Entries
 from seamgate.spool.database import Db
@@ -86,7 +86,7 @@ def advance(db: Db, now: float) -> bool:
         release = Release(*row)
         runs, next_seq, cost = next_runs(db, release)
         consent = Position(release.consent_seq, release.consent_time)
-        _queue(db, runs, release.authority, consent, now)
+        _queue(db, release.session, runs, release.authority, consent, now)
         budget -= cost + _SLICE_COST
         if next_seq is None:
             db.execute("DELETE FROM releases WHERE id = ?", (release.id,))
@@ -130,7 +130,7 @@ def release_exactly(
             with suppress(chunks.Damaged):
                 slices.append((held, chunks.manifest(db, held.chunk)))
     runs = _runs(slices, lambda held, index, at: index in records[held.exporter, held.chunk])
-    _queue(db, runs, Authority.MANUAL, consent, now)
+    _queue(db, session, runs, Authority.MANUAL, consent, now)
     return sum(stop - start for _, _, start, stop in runs)
 
 
@@ -151,7 +151,7 @@ def _runs(
     ]
 
 
-def _queue(db: Db, runs: list[Run], authority: str, at: Position, now: float) -> None:
+def _queue(db: Db, session: int, runs: list[Run], authority: str, at: Position, now: float) -> None:
     origins, released = last_run.origins(db), Entries()
     consent = {"authority": authority, "consent_seq": at.seq, "consent_time": at.time}
     remaining: dict[int | None, tuple[Slice, Manifest, set[int]]] = {}
@@ -163,10 +163,12 @@ def _queue(db: Db, runs: list[Run], authority: str, at: Position, now: float) ->
         slices.append(held.cut(manifest, start, stop, **changes))
         released[held.exporter, Account.RELEASED, ""] += slices[-1].items
         if held.id not in remaining:
+            integrity.check_slice(held, manifest)
             remaining[held.id] = held, manifest, set(range(held.start, held.stop))
         remaining[held.id][2].difference_update(range(start, stop))
     for held, manifest, indexes in remaining.values():
         slices += [held.cut(manifest, *rest, id=None) for rest in _ranges(sorted(indexes))]
+    integrity.check_held(db, session, remaining)
     outbox.remove(db, [held for held, _, _ in remaining.values()])
     outbox.put(db, slices)
     counters.post(db, released)

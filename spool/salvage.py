@@ -6,14 +6,14 @@ The damaged file is not kept, since no expiry and no erasure could reach into it
 import logging
 import secrets
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec import Struct, json, structs
 
-from seamgate.spool import chunks, counters, last_run, outbox, retention, sessions, stats
+from seamgate.spool import chunks, counters, integrity, last_run, outbox, retention, sessions
 from seamgate.spool.counters import Account, Entries
 from seamgate.spool.damaged import DamagedFile, DamageError, Row
 from seamgate.spool.database import Db, connect
@@ -23,15 +23,20 @@ from seamgate.spool.retention import Loss
 _log = logging.getLogger("seamgate.spool")
 
 
-class _LostSlice(Struct):
-    """What the indexes say of a row of the outbox that cannot be read."""
+class _IndexedSlice(Struct):
+    """What the indexes say of a row of the outbox, as far as they can be read."""
 
+    chunk: int | None
     session: int | None
     first_seq: int | None
     trace: int | None
     exporter: str | None
     signal: str | None
     """This and `exporter` are known only if it was queued."""
+
+    def contradicts(self, row: Slice) -> bool:
+        other_session = self.first_seq is not None and self.session != row.session
+        return other_session or self.chunk not in (None, row.chunk)
 
 
 def salvage(path: Path) -> None:
@@ -83,14 +88,14 @@ def _copy(damaged: DamagedFile, db: Db) -> set[str]:
 
 def _repair(damaged: DamagedFile, db: Db, incomplete: set[str]) -> None:
     """Make the rows agree with each other. Whatever is in doubt stays local."""
-    before = counters.read(db)
-    for (chunk,) in db.execute("SELECT DISTINCT parcel FROM outbox").fetchall():
-        try:
-            chunks.load(db, chunk)
-        except chunks.Damaged:
-            outbox.drop(db, Loss.CORRUPT, "parcel = ?", chunk)
+    for table in integrity.CHECKED_TABLES:
+        if db.execute(f"DELETE FROM {table} WHERE {integrity.absurd(db, table)}").rowcount:
+            incomplete.add(table)
+    before, indexed = counters.read(db), _indexed_slices(damaged)
+    if _remove_unsound_slices(db, indexed):
+        incomplete.add("outbox")
     if "outbox" in incomplete and "trash" not in incomplete:
-        _restore_slices(db, _lost_slices(damaged, db))
+        _restore_slices(db, indexed)
     if incomplete & {"outbox", "trash"}:
         db.execute("INSERT OR IGNORE INTO trash SELECT id, 0 FROM parcels")
     _mark_sessions(damaged, db)
@@ -98,7 +103,7 @@ def _repair(damaged: DamagedFile, db: Db, incomplete: set[str]) -> None:
         sent = db.execute("SELECT exporter, sum(records) FROM ledger GROUP BY exporter")
         in_ledger = Entries({(name, Account.SENT, ""): records for name, records in sent})
         counters.post(db, in_ledger - before)
-    for name, missing in _unaccounted(db).items():
+    for name, missing in integrity.unaccounted(db).items():
         account = (Account.DROPPED, Loss.CORRUPT) if missing > 0 else (Account.ACCEPTED, "")
         counters.post(db, Entries({(name, *account): abs(missing)}))
 
@@ -111,19 +116,8 @@ def _repair(damaged: DamagedFile, db: Db, incomplete: set[str]) -> None:
         retention.note_loss(db, Loss.LOG)
 
 
-def _unaccounted(db: Db) -> Counter[str]:
-    """By exporter: what was accepted, less what was sent or dropped or is stored."""
-    signs = {Account.ACCEPTED: 1, Account.SENT: -1, Account.DROPPED: -1}
-    missing: Counter[str] = Counter()
-    for (name, account, _), count in counters.read(db).items():
-        missing[name] += signs.get(account, 0) * count
-    for total in stats.totals(db):
-        missing[total.exporter] -= total.items
-    return missing
-
-
-def _lost_slices(damaged: DamagedFile, db: Db) -> dict[int, list[_LostSlice]]:
-    """By chunk."""
+def _indexed_slices(damaged: DamagedFile) -> dict[int, _IndexedSlice]:
+    """By id."""
 
     def indexed(columns: str, index: str) -> dict[int, Row]:
         return damaged.rows_by_id(f"SELECT id, {columns} FROM outbox INDEXED BY {index}")
@@ -132,18 +126,45 @@ def _lost_slices(damaged: DamagedFile, db: Db) -> dict[int, list[_LostSlice]]:
     places = indexed("session, first_seq", by_session)
     traces = indexed("trace", "outbox_by_trace WHERE trace NOT NULL")
     queues = indexed("exporter, signal", "queue WHERE state = 'queued'")
-    kept, neither = {row for (row,) in db.execute("SELECT id FROM outbox")}, (None, None)
-    lost = defaultdict(list)
-    for row, (chunk,) in indexed("parcel", "outbox_by_parcel").items():
-        if row not in kept:
-            known = *places.get(row, neither), *traces.get(row, [None]), *queues.get(row, neither)
-            lost[chunk].append(_LostSlice(*known))
-    return lost
+    owners, neither = indexed("parcel", "outbox_by_parcel"), (None, None)
+    return {
+        row: _IndexedSlice(
+            *owners.get(row, [None]),
+            *places.get(row, neither),
+            *traces.get(row, [None]),
+            *queues.get(row, neither),
+        )
+        for row in owners.keys() | places.keys()
+    }
 
 
-def _restore_slices(db: Db, lost: dict[int, list[_LostSlice]]) -> None:
+def _remove_unsound_slices(db: Db, indexed: dict[int, _IndexedSlice]) -> bool:
+    """Returns whether any went uncounted. Those that stay in `indexed` may be restored."""
+    counted = (name for name, account, _ in counters.read(db) if account is Account.ACCEPTED)
+    unsound, exporters = [], {*last_run.origins(db), *counted}
+    for (chunk,) in db.execute("SELECT DISTINCT parcel FROM outbox").fetchall():
+        manifest = None
+        with suppress(chunks.Damaged):
+            manifest = chunks.load(db, chunk).manifest
+        for each in list(outbox.select(db, "parcel = ?", chunk)):
+            other = indexed.get(each.id or 0)
+            # If the two disagree on whose records these are, nothing says which is right.
+            if not manifest or (other and other.contradicts(each)):
+                indexed.pop(each.id or 0, None)
+                outbox.drop(db, Loss.CORRUPT, "id = ?", each.id)
+            elif not integrity.fits(each, manifest) or each.exporter not in exporters:
+                unsound.append(each)
+    outbox.remove(db, unsound)
+    return bool(unsound)
+
+
+def _restore_slices(db: Db, indexed: dict[int, _IndexedSlice]) -> None:
     """Give each exporter its records back, as far as its counters say that it lacks any."""
-    missing, restored = _unaccounted(db), []
+    kept, lost = {row for (row,) in db.execute("SELECT id FROM outbox")}, defaultdict(list)
+    for row, known in indexed.items():
+        if known.chunk and row not in kept:
+            lost[known.chunk].append(known)
+    missing, restored = integrity.unaccounted(db), []
     # The oldest come last, since they are the likeliest to have been sent in part.
     for chunk in sorted(lost, reverse=True):
         with suppress(chunks.Damaged):
@@ -154,7 +175,7 @@ def _restore_slices(db: Db, lost: dict[int, list[_LostSlice]]) -> None:
     outbox.put(db, reversed(restored))
 
 
-def _replacements(db: Db, chunk: int, lost: list[_LostSlice]) -> Iterator[Slice]:
+def _replacements(db: Db, chunk: int, lost: list[_IndexedSlice]) -> Iterator[Slice]:
     """The lost slices' authority is gone, so these are held, unless all were queued in FULL."""
     stored, kept = chunks.load(db, chunk), list(outbox.select(db, "parcel = ?", chunk))
     positions, lowest = stored.manifest.positions, min(it.first_seq or 0 for it in lost)
@@ -187,10 +208,11 @@ def _replacements(db: Db, chunk: int, lost: list[_LostSlice]) -> Iterator[Slice]
 
 
 def _mark_sessions(damaged: DamagedFile, db: Db) -> None:
-    """A session that has lost its row or its identities may have lost a run boundary with them."""
+    """With its row, its history or its identities, a session may have lost a run boundary."""
     known = db.execute(
         """SELECT session, max(seq), sum(identity) FROM (
                SELECT session, seq, 1 AS identity FROM identities
+               UNION ALL SELECT id, NULL, 0 FROM sessions WHERE history NOT NULL
                UNION ALL SELECT session, last_seq, 0 FROM outbox WHERE session NOT NULL
            ) GROUP BY session"""
     ).fetchall()
@@ -198,9 +220,15 @@ def _mark_sessions(damaged: DamagedFile, db: Db) -> None:
     keys = damaged.rows_by_id("SELECT id, key FROM sessions ORDER BY key")
     for session, highest, identities in known:
         row = sessions.get(db, session)
-        if row and row.identities == identities:
+        is_intact = row and integrity.is_sealed(row)
+        if row and is_intact and row.identities == identities:
             continue
-        (key,) = keys.get(session, (secrets.token_bytes(32),))
-        row = row or sessions.Row(session, key, "", bool(identities), False, seen=time.time())
+        if row and not is_intact:
+            row.history, row.has_seqs, row.versioned = None, bool(identities), False
+        if not row:
+            (key,) = keys.get(session, [None])
+            if not isinstance(key, bytes) or sessions.find(db, [key]):
+                key = secrets.token_bytes(32)
+            row = sessions.Row(session, key, "", bool(identities), False, seen=time.time())
         row.identities, row.damaged_through = identities, highest
         sessions.put(db, [row])

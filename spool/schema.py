@@ -1,5 +1,19 @@
 """The spool's format. A released step never changes: a new format appends one."""
 
+from zlib import crc32
+
+SEAL_BYTES = 4
+
+
+def sealed(key: bytes, has_seqs: int, versioned: int, history: bytes) -> bytes:
+    """A session's history, behind a checksum of all that decides how far its consent reaches."""
+    checksum = crc32(history, crc32(key, 2 * bool(has_seqs) + bool(versioned)))
+    return checksum.to_bytes(SEAL_BYTES) + history
+
+
+FUNCTIONS = (sealed,)
+"""Those that the steps call."""
+
 MIGRATIONS = (
     """
     -- `key` is a keyed hash, and `label` the redacted id. `history` is the gate's, in MessagePack.
@@ -208,5 +222,10 @@ MIGRATIONS = (
         records INTEGER NOT NULL,
         at REAL NOT NULL
     ) WITHOUT ROWID;
+    """,
+    """
+    -- None is sealed twice, should damage have lowered the version in the header.
+    UPDATE sessions SET history = sealed(key, has_seqs, versioned, history)
+    WHERE history NOT NULL AND history != sealed(key, has_seqs, versioned, substr(history, 5));
     """,
 )
