@@ -1,19 +1,19 @@
 """OTLP/protobuf. The three signals frame their records alike, so only field numbers appear here."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import cache
 from itertools import chain, groupby, repeat
 from operator import attrgetter
 from typing import Any
 
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from seamgate.otlp.assembly import Assembly, salvage
-from seamgate.otlp.batch import Batch, Envelope, Signal
+from seamgate.otlp.batch import Batch, Envelope, Record, Signal
+from seamgate.otlp.descriptors import Merged
 from seamgate.otlp.errors import Invalid, Malformed, check_count
-from seamgate.otlp.sanitize import sanitize
-from seamgate.otlp.shape import Merged
+from seamgate.otlp.sanitize import salvage, sanitize
 from seamgate.otlp.signals import SCHEMAS, children_field
 from seamgate.otlp.wire import fields, framing, header
 
@@ -22,10 +22,13 @@ _WHOLE_UP_TO = 2 << 20
 """Parsed in one piece, a request can take a hundred times its size, and stops all other threads."""
 
 
-def decode(signal: Signal, body: bytes) -> Batch:
+def decode(signal: Signal, body: bytes) -> tuple[list[Record], list[Malformed]]:
+    """The records, and the fault of each that is withheld."""
     if len(body) <= _WHOLE_UP_TO:
-        with suppress(DecodeError, Malformed):
-            return _decode_whole(signal, body)
+        try:
+            return _decode_whole(signal, body), []
+        except (DecodeError, Malformed):
+            pass
     with _framing_faults():
         return _decode_each(signal, memoryview(body))
 
@@ -52,36 +55,42 @@ def encode(batch: Batch) -> bytes:
     return b"".join(pieces)
 
 
-def _decode_whole(signal: Signal, body: bytes) -> Batch:
-    schema, assembly, parts = SCHEMAS[signal], Assembly(signal), 0
-    request = schema.request.FromString(body)
+def _decode_whole(signal: Signal, body: bytes) -> list[Record]:
+    schema, parts = SCHEMAS[signal], 0
     merged = Merged(schema.request, body)
     merged.check_ids()
+    request = schema.request.FromString(body)
     if merged.has_unknown_fields():  # Their text would bypass redaction.
         request.DiscardUnknownFields()
-    for resource in _children(request):
-        check_count(parts := parts + 1 + len(_children(resource)))
-        scopes = list(_children(resource))
-        shared = _without_children(resource)
+    to_resources, to_scopes, to_records = _levels(signal)
+    records: list[Record] = []
+    for resource in getattr(request, to_resources):
+        scopes = getattr(resource, to_scopes)
+        check_count(parts := parts + 1 + len(scopes))
+        scopes = scopes[:]
+        resource.ClearField(to_scopes)
+        shared = resource.SerializeToString()
         for scope in scopes:
-            check_count(parts := parts + len(_children(scope)))
-            records = list(map(schema.record.SerializeToString, _children(scope)))
-            assembly.add(Envelope(shared, _without_children(scope)), records)
-    return assembly.batch()
+            inside = getattr(scope, to_records)
+            check_count(parts := parts + len(inside))
+            data = list(map(schema.record.SerializeToString, inside))
+            scope.ClearField(to_records)
+            records += map(Record, repeat(Envelope(shared, scope.SerializeToString())), data)
+    return records
 
 
-def _children(parent: Any) -> Any:
-    return getattr(parent, children_field(parent.DESCRIPTOR).name)
+@cache
+def _levels(signal: Signal) -> list[str]:
+    """The fields that lead from a request to its records."""
+    schema = SCHEMAS[signal]
+    kinds = schema.request, schema.resource, schema.scope
+    return [children_field(kind.DESCRIPTOR).name for kind in kinds]
 
 
-def _without_children(parent: Message) -> bytes:
-    parent.ClearField(children_field(parent.DESCRIPTOR).name)
-    return parent.SerializeToString()
-
-
-def _decode_each(signal: Signal, body: memoryview) -> Batch:
+def _decode_each(signal: Signal, body: memoryview) -> tuple[list[Record], list[Malformed]]:
     """Read the records one by one, so that a bad one costs only itself."""
-    schema, assembly = SCHEMAS[signal], Assembly(signal)
+    records: list[Record] = []
+    faults: list[Malformed] = []
     shared, envelope = b"", Envelope(b"", b"")
     for depth, part in _parts(body):
         if depth == 1:
@@ -92,11 +101,13 @@ def _decode_each(signal: Signal, body: memoryview) -> Batch:
             data = b""
             try:
                 data = _read(signal, part, depth)
-                Merged(schema.record, data).check_ids()
-                assembly.add(envelope, [data])
+                Merged(SCHEMAS[signal].record, data).check_ids()
+                records.append(Record(envelope, data))
             except Malformed as fault:
-                assembly.withhold(envelope, fault, data or _remains(signal, part))
-    return assembly.batch()
+                remains = data or _remains(signal, part)
+                records.append(Record(envelope, remains, withheld=fault.reason))
+                faults.append(fault)
+    return records, faults
 
 
 def _read(signal: Signal, part: Any, depth: int) -> bytes:
@@ -110,8 +121,8 @@ def _read(signal: Signal, part: Any, depth: int) -> bytes:
         kind = (schema.resource, schema.scope, schema.record)[depth - 1]
         return sanitize(kind, part, depth).SerializeToString()
     message.DiscardUnknownFields()
-    for _ in range(depth):
-        message = _children(message)[0]
+    for level in _levels(signal)[:depth]:
+        message = getattr(message, level)[0]
     return message.SerializeToString()
 
 

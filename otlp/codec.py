@@ -2,13 +2,35 @@
 
 from seamgate.otlp import binary
 from seamgate.otlp.batch import Batch, Encoding, Signal
+from seamgate.otlp.descriptors import count_points
+from seamgate.otlp.errors import Invalid, Malformed
 from seamgate.otlp.json import decode as from_json
 from seamgate.otlp.json.encode import encode as encode_json
 
 
+class Unreadable(Invalid):
+    """A request with no valid record. Its `batch` has what remains of them."""
+
+    batch: Batch
+
+
 def decode(signal: Signal, encoding: Encoding, body: bytes) -> Batch:
-    """Read a request, or raise `Invalid` or `TooLarge`. A bad record is withheld alone."""
-    return (from_json.decode if encoding is Encoding.JSON else binary.decode)(signal, body)
+    """Read a request, or raise `Invalid` or `TooLarge`.
+
+    A bad record is withheld alone. What remains of it may still tell the gate of a boundary.
+    """
+    read = from_json.decode if encoding is Encoding.JSON else binary.decode
+    records, faults = read(signal, body)
+    batch = Batch(signal, records)
+    if signal is Signal.METRICS:
+        for record in records:
+            if not record.withheld:
+                record.items = count_points(record.data)
+    if faults and len(records) == sum(fault.reason == Malformed.reason for fault in faults):
+        refusal = Unreadable(f"no record in the request is valid: {faults[0]}")
+        refusal.batch = batch
+        raise refusal
+    return batch
 
 
 def largest_record(signal: Signal, encoding: Encoding, body: bytes) -> int:

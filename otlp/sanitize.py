@@ -1,14 +1,18 @@
-"""Rewrites what is legal for a sender and fatal to a parser: bad UTF-8, and deep nesting."""
+"""Reads what a parser cannot: bad UTF-8 and deep nesting are rewritten, and the rest salvaged."""
 
 import base64
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import msgspec
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from seamgate.otlp.errors import MAX_NESTING, Malformed, TooDeep
 from seamgate.otlp.wire import field, fields
+
+T = TypeVar("T")
 
 # Parsers stop at 100 messages inside one another, and a map takes three.
 _DEEPEST_CONTAINER = 96
@@ -23,6 +27,17 @@ def sanitize(kind: type[Message], data: memoryview, depth: int) -> Message:
         raise Malformed("a field does not match its type") from None
     message.DiscardUnknownFields()
     return message
+
+
+def salvage(parts: Iterable[T], read: Callable[[T], bytes]) -> bytes:
+    """What can be read of a log record, field by field. It says if any had to be dropped."""
+    kept, dropped = bytearray(), 0
+    for part in parts:
+        try:
+            kept += read(part)
+        except Malformed:
+            dropped += 1
+    return bytes(kept) + LogRecord(dropped_attributes_count=dropped).SerializeToString()
 
 
 def _sanitized(descriptor: Any, data: memoryview, depth: int, nesting: int) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
 from seamgate.otlp.batch import Envelope, Signal
-from seamgate.otlp.shape import ID_SIZES
+from seamgate.otlp.descriptors import ID_SIZES
 from seamgate.otlp.signals import SCHEMAS
 
 Tree = dict[str, Any]

@@ -5,9 +5,8 @@ from copy import copy
 from functools import cache
 from threading import Lock
 
-from seamgate.otlp.assembly import Unreadable
 from seamgate.otlp.batch import Batch, Signal
-from seamgate.otlp.codec import decode
+from seamgate.otlp.codec import Unreadable, decode
 from seamgate.otlp.errors import Invalid
 from seamgate.otlp.identity import Role
 from seamgate.processors.chain import Chain, Context

@@ -1,7 +1,7 @@
 """Decodes a request: its frame first, then each record by the fastest way that can read it."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -9,27 +9,33 @@ import msgspec
 from google.protobuf.message import Message
 from msgspec import Raw
 
-from seamgate.otlp.assembly import Assembly, salvage
-from seamgate.otlp.batch import Batch, Envelope, Signal
+from seamgate.otlp.batch import Envelope, Record, Signal
 from seamgate.otlp.errors import Invalid, Malformed, check_count
 from seamgate.otlp.json import plain, syntax
-from seamgate.otlp.json.typed import UNUSUAL, RecordDecoder
+from seamgate.otlp.json.typed import UNUSUAL, Decoder
+from seamgate.otlp.repeats import RepeatCache
+from seamgate.otlp.sanitize import salvage
 from seamgate.otlp.signals import SCHEMAS, children_field
-
-_LARGEST_CACHED_ENVELOPE = 8 << 10
 
 _Members = dict[str, Raw]
 _Scope = tuple[_Members, list[Raw]]
 
 
-def decode(signal: Signal, body: bytes) -> Batch:
-    schema, assembly = SCHEMAS[signal], Assembly(signal)
+def decode(signal: Signal, body: bytes) -> tuple[list[Record], list[Malformed]]:
+    """The records, and the fault of each that is withheld."""
+    read_resource, read_scope, typed = _decoders(signal)
+    records: list[Record] = []
+    faults: list[Malformed] = []
     for resource, scopes in _outline(signal, body):
-        shared = _envelope_half(schema.resource, resource, 1)
-        for scope, records in scopes:
-            envelope = Envelope(shared, _envelope_half(schema.scope, scope, 2))
-            _add_records(signal, records, envelope, assembly)
-    return assembly.batch()
+        shared = read_resource.of(Raw(msgspec.json.encode(resource)))
+        for scope, raws in scopes:
+            envelope = Envelope(shared, read_scope.of(Raw(msgspec.json.encode(scope))))
+            for raw in raws:
+                try:
+                    records.append(Record(envelope, typed.decode(raw)))
+                except UNUSUAL:
+                    records.append(_unusual_record(signal, raw, envelope, faults))
+    return records, faults
 
 
 def largest_record(signal: Signal, body: bytes) -> int:
@@ -89,46 +95,37 @@ def _detach_children(parent: dict[str, Any], kind: type[Message]) -> list[Any]:
     return [*(parent.pop(camel, None) or ()), *(parent.pop(snake, None) or ())]
 
 
-def _envelope_half(kind: Any, members: dict[str, Raw], depth: int) -> bytes:
-    text = msgspec.json.encode(members)
-    read = _read_half if len(text) > _LARGEST_CACHED_ENVELOPE else _read_half_cached
-    return read(kind, text, depth)
-
-
-def _read_half(kind: type[Message], text: bytes, depth: int) -> bytes:
-    try:
-        return plain.serialize(kind, plain.parse(text), depth)
-    except Malformed as fault:
-        raise Invalid(f"a resource or scope is not valid: {fault}") from None
-
-
-_read_half_cached = lru_cache(maxsize=128)(_read_half)
-
-
 @cache
-def _record_decoder(signal: Signal) -> RecordDecoder:
-    return RecordDecoder(SCHEMAS[signal].record)
+def _decoders(signal: Signal) -> tuple[RepeatCache[bytes], RepeatCache[bytes], Decoder]:
+    """Of a resource, a scope and a record."""
+    schema = SCHEMAS[signal]
+    resources, scopes = (
+        RepeatCache(partial(_envelope_half, Decoder(kind), kind, depth))
+        for depth, kind in enumerate((schema.resource, schema.scope), 1)
+    )
+    return resources, scopes, Decoder(schema.record)
 
 
-def _add_records(signal: Signal, records: list[Raw], envelope: Envelope, into: Assembly) -> None:
-    typed, decoded = _record_decoder(signal).decode, []
-    for raw in records:
+def _envelope_half(typed: Decoder, kind: type[Message], depth: int, text: Raw | bytes) -> bytes:
+    try:
+        return typed.decode(Raw(text))
+    except UNUSUAL:
         try:
-            decoded.append(typed(raw))
-        except UNUSUAL:
-            into.add(envelope, decoded)
-            decoded.clear()
-            _add_unusual(signal, raw, envelope, into)
-    into.add(envelope, decoded)
+            return plain.serialize(kind, plain.parse(text), depth)
+        except Malformed as fault:
+            raise Invalid(f"a resource or scope is not valid: {fault}") from None
 
 
-def _add_unusual(signal: Signal, raw: Raw, envelope: Envelope, into: Assembly) -> None:
+def _unusual_record(
+    signal: Signal, raw: Raw, envelope: Envelope, faults: list[Malformed]
+) -> Record:
     tree = None
     try:
         tree = plain.parse(raw)
-        into.add(envelope, [plain.serialize(SCHEMAS[signal].record, tree, 3)])
+        return Record(envelope, plain.serialize(SCHEMAS[signal].record, tree, 3))
     except Malformed as fault:
-        into.withhold(envelope, fault, _remains(signal, tree))
+        faults.append(fault)
+        return Record(envelope, _remains(signal, tree), withheld=fault.reason)
 
 
 def _remains(signal: Signal, tree: Any) -> bytes:

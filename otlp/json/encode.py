@@ -12,8 +12,8 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from seamgate.otlp import binary
 from seamgate.otlp.batch import Batch
+from seamgate.otlp.descriptors import ID_SIZES
 from seamgate.otlp.repeats import RepeatCache
-from seamgate.otlp.shape import ID_SIZES
 from seamgate.otlp.signals import SCHEMAS
 
 _WIDE = (FieldDescriptor.CPPTYPE_INT64, FieldDescriptor.CPPTYPE_UINT64)

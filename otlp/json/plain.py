@@ -8,10 +8,10 @@ import msgspec
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
+from seamgate.otlp.descriptors import ID_SIZES, check_id
 from seamgate.otlp.errors import MAX_NESTING, Malformed, TooDeep
 from seamgate.otlp.json.syntax import without_deepest_parts
 from seamgate.otlp.sanitize import sanitize
-from seamgate.otlp.shape import ID_SIZES, check_id
 
 _INT64 = range(-(2**63), 2**63)
 _SCALARS: dict[int, Any] = {
@@ -32,7 +32,7 @@ def scalar_type(field: Any) -> Any:
 
 def read_id(kind: type[bytes], value: Any) -> bytes:
     found = kind.fromhex(value)
-    check_id(found, kind.__name__)
+    check_id(len(found), kind.__name__)
     return found
 
 

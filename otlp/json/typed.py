@@ -33,7 +33,7 @@ _LARGE, _HUGE = 4 << 10, 1 << 20
 _OPENED_LEVELS, _SAMPLE = 2, 2 << 10
 
 
-class RecordDecoder:
+class Decoder:
     """Takes a record's attributes, and the parts of a large body, from a cache where it can."""
 
     def __init__(self, kind: Any) -> None:

@@ -10,8 +10,7 @@ from typing import Any
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Declared
 from google.protobuf.message_factory import GetMessageClass
 
-from seamgate.otlp.descriptors import redeclared
-from seamgate.otlp.shape import ID_SIZES
+from seamgate.otlp.descriptors import ID_SIZES, redeclared
 from seamgate.otlp.wire import header
 
 MessageClass = Any

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from seamgate.otlp.batch import Batch, Record, Signal
-from seamgate.otlp.shape import check_ids, count_points
+from seamgate.otlp.descriptors import check_ids, count_points
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.wire import field
 from seamgate.processors.processor import PROCESSOR_ERROR, WITHHELD_BY_PROCESSOR, Failures

@@ -5,7 +5,7 @@ from functools import cache
 from google.protobuf.descriptor import FieldDescriptor as Field
 from hypothesis import strategies as st
 
-from seamgate.otlp.shape import ID_SIZES
+from seamgate.otlp.descriptors import ID_SIZES
 
 _SCALARS = {
     Field.CPPTYPE_BOOL: st.booleans(),
