@@ -1,12 +1,18 @@
-"""`max_record_bytes`: cuts a redacted record's longest texts, and then its lists, until it fits."""
+"""`max_record_bytes`: cuts a redacted record's longest texts, and then its lists, until it fits.
 
-from collections.abc import Callable, Iterable
+A metric is first divided between its points, which loses nothing.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import partial
 from typing import Any
 
+from msgspec import structs
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValueList
+from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric
 
-from seamgate.otlp.batch import Batch
+from seamgate.otlp.batch import Batch, Record
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.text.fields import Field, open_document, open_message
 from seamgate.processors.redaction.mask import MARKERS, OPENING
@@ -15,6 +21,8 @@ from seamgate.profiles.model import Profile
 _SHORTEST = 64
 """No text is cut to less, so ids and names stay whole."""
 _LONGEST_MARKER = 128
+_FRAMING = 6
+"""The most that a tag and a length take."""
 
 
 class Shortener:
@@ -32,13 +40,40 @@ class Shortener:
 
     def shorten(self, batch: Batch) -> int:
         """Returns how many items it has shortened."""
-        count = 0
+        count, records = 0, []
         for record in batch.records:
-            if len(record.data) > self._most:
-                shortened = self._fit(batch, record.data)
-                count += record.items * (shortened != record.data)
-                record.data = shortened
+            if len(record.data) <= self._most:
+                records.append(record)
+                continue
+            parts, is_cut = self._divide(batch, record) if record.items > 1 else ([record], False)
+            for part in parts:
+                whole = part.data
+                if len(whole) > self._most:
+                    part.data = self._fit(batch, whole)
+                count += part.items * (is_cut or part.data != whole)
+            records += parts
+        batch.records = records
         return count
+
+    def _divide(self, batch: Batch, record: Record) -> tuple[list[Record], bool]:
+        """A metric several times over, each with the points that fit, and if the rest was cut."""
+        metric = Metric.FromString(record.data)
+        kind = metric.WhichOneof("data") or ""
+        points = list(getattr(metric, kind).data_points)
+        getattr(metric, kind).ClearField("data_points")
+        rest = metric.SerializeToString()
+        # Every part repeats the description and the like, so those get half of the room at most.
+        if is_cut := len(rest) > self._most // 2:
+            half = copy(self)
+            half._most //= 2
+            rest, whole = half._fit(batch, rest), rest
+            is_cut = rest != whole
+        parts = []
+        for some in _groups(points, self._most - len(rest) - _FRAMING):
+            part = Metric.FromString(rest)
+            getattr(part, kind).data_points.extend(some)
+            parts.append(structs.replace(record, data=part.SerializeToString(), items=len(some)))
+        return parts, is_cut
 
     def _fit(self, batch: Batch, data: bytes) -> bytes:
         """JSON stays valid if cutting its strings is enough. If not, it is cut as one text."""
@@ -135,6 +170,17 @@ class _Texts:
         for field, document in self.documents:
             field.set(document.encode())
         return self.root.encode()
+
+
+def _groups(points: list[Any], room: int) -> Iterator[list[Any]]:
+    start, used = 0, 0
+    for index, point in enumerate(points):
+        size = point.ByteSize() + _FRAMING
+        if used and used + size > room:
+            yield points[start:index]
+            start, used = index, 0
+        used += size
+    yield points[start:]
 
 
 def _cut(text: bytes, most: int) -> bytes:

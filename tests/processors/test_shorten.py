@@ -1,6 +1,7 @@
 import json
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -9,6 +10,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from seamgate.otlp.batch import Batch, Envelope, Record, Signal
 from seamgate.processors.shorten import Shortener
 from seamgate.profiles.model import built_in
+from tests.support import records
+from tests.support.records import export, metric
 
 CUT = re.compile(r"(.*)\[TRUNCATED:(\d+) bytes]", re.S)
 
@@ -93,3 +96,23 @@ def test_what_the_next_gate_reads_stays_whole():
             session,
             7,
         )
+
+
+@pytest.mark.parametrize("description", ["Tokens used.", "word " * 900], ids=["short", "long"])
+def test_a_metric_of_many_points_is_divided_and_keeps_every_series(start, collector, description):
+    sent = metric("tokens") | {"description": description}
+    sent["sum"]["dataPoints"] = [
+        {"asInt": n, "attributes": records.pairs({"model": f"model-{n}"})} for n in range(500)
+    ]
+    gateway = start(exporter={"max_record_bytes": 1000})
+    gateway.post(*export(sent))
+    status = gateway.drain().exporters["otlp_http"]
+    [received] = collector.accepted
+    parts = received.message.resource_metrics[0].scope_metrics[0].metrics
+    assert max(it.ByteSize() for it in parts) <= 1000
+    assert {(it.name, it.sum.aggregation_temporality) for it in parts} == {("tokens", 1)}
+    points = [point for it in parts for point in it.sum.data_points]
+    assert [(it.as_int, it.attributes[0].value.string_value) for it in points] == [
+        (n, f"model-{n}") for n in range(500)
+    ]
+    assert (status.sent, status.shortened) == (500, 500 * (len(description) > 500))
