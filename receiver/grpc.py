@@ -19,7 +19,7 @@ from seamgate.otlp.batch import Encoding, Signal
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.receiver.answers import Receipt, Rejection, Rejections, no_pipeline, success, too_slow
 from seamgate.receiver.config import GrpcConfig
-from seamgate.receiver.consumer import Export, Intake, Share
+from seamgate.receiver.consumer import Export, Intake, Share, too_large
 from seamgate.receiver.senders import Senders
 from seamgate.receiver.sockets import bind, max_connections
 from seamgate.settings.address import join_address, split_address
@@ -48,11 +48,11 @@ class GrpcListener:
         """Open the port, or take it over from the `former` listener on the same endpoint."""
         config, endpoint = self.config, self.config.endpoint
         if former and former._server and not former._server.closing:
-            if (former.config.tls, _options(former.config)) == (config.tls, _options(config)):
+            if former._server.adopt(config):
                 self._server, former._server, self.port = former._server, None, former.port
                 self._server.answer = self._answer
                 return
-            # The library can neither change these nor hand over a socket.
+            # The library can neither change the rest, nor take or hand over a socket.
             endpoint = join_address(split_address(endpoint)[0], former.port)
             await former._server.close_port(endpoint, config.read_timeout)
         self._server = _Server(config, self._answer)
@@ -78,6 +78,8 @@ class GrpcListener:
             raise no_pipeline(signal)
         body = await self._arrivals.read(context)
         name, limit = self._intake.name, self.config.max_recv_msg_size_mib << 20
+        if len(body) > limit:  # A reload has lowered it below the library's.
+            raise too_large(limit)
         sent = Export(
             signal, Encoding.PROTOBUF, body, sender, "grpc", name, _compression(body), limit
         )
@@ -105,8 +107,10 @@ class _Server:
     def __init__(
         self, config: GrpcConfig, answer: Callable[[Signal, Any], Awaitable[bytes]]
     ) -> None:
-        self.answer, self._tls = answer, config.tls
-        self._server = grpc.aio.server(options=list(_options(config).items()))
+        self.answer, self._config = answer, config
+        self._files, self._tls = _files(config.tls), config.tls
+        most = "grpc.max_receive_message_length", config.max_recv_msg_size_mib << 20
+        self._server = grpc.aio.server(options=[*_options(config).items(), most])
         self.stop = self._server.stop
         self.closing: asyncio.Task[None] | None = None
         for signal, schema in SCHEMAS.items():
@@ -125,8 +129,8 @@ class _Server:
                 addresses.append(join_address(host, port))
         try:
             for address in addresses:
-                if self._tls:
-                    self._server.add_secure_port(address, _credentials(self._tls))
+                if self._files:
+                    self._server.add_secure_port(address, self._credentials(self._files))
                 else:
                     self._server.add_insecure_port(address)
         except RuntimeError:
@@ -136,6 +140,15 @@ class _Server:
             ) from None
         await self._server.start()
         return int(port)
+
+    def adopt(self, config: GrpcConfig) -> bool:
+        """Follow these settings in place, unless they need another server."""
+        most = self._config.max_recv_msg_size_mib
+        if config.max_recv_msg_size_mib > most or _fixed(config) != _fixed(self._config):
+            return False
+        if config.tls != self._tls:
+            self._files, self._tls = _files(config.tls), config.tls
+        return True
 
     async def close_port(self, endpoint: str, grace_seconds: float) -> None:
         """Return once the library's thread has let go of the port. The calls under way go on."""
@@ -149,6 +162,21 @@ class _Server:
 
     async def _export(self, signal: Signal, _messages: object, context: Any) -> bytes:
         return await self.answer(signal, context)
+
+    def _credentials(self, files: Reloading[Any]) -> Any:
+        """For one address, since each must be told of a change for itself."""
+        given, tls = files.current(), self._tls
+
+        def renewed() -> Any:
+            # Any answer but None makes the library free the context that another thread's
+            # handshake may be about to use, which can crash the process.
+            nonlocal given
+            former, given = given, (self._files or files).current()
+            return None if given is former else given
+
+        return grpc.dynamic_ssl_server_credentials(
+            given, renewed, require_client_authentication=bool(tls and tls.client_ca_file)
+        )
 
 
 class _Arrivals:
@@ -201,7 +229,6 @@ def _options(config: GrpcConfig) -> dict[str, int]:
         "grpc.so_reuseport": 0,
         # Inflation is the intake's, where it counts against the budget.
         "grpc.per_message_decompression": 0,
-        "grpc.max_receive_message_length": config.max_recv_msg_size_mib << 20,
         "grpc.max_concurrent_streams": min(config.max_concurrent_streams, _NEVER),
         "grpc.max_allowed_incoming_connections": max_connections(),
         "grpc.server_handshake_timeout_ms": 10_000,
@@ -215,26 +242,18 @@ def _options(config: GrpcConfig) -> dict[str, int]:
     }
 
 
-def _credentials(tls: ServerTLS) -> Any:
-    """For one address, since each must be told of a change for itself."""
+def _fixed(config: GrpcConfig) -> object:
+    """What a server keeps for life. Its connections must not outlive the authorities' file."""
+    return _options(config), config.tls is None, config.tls and config.tls.client_ca_file
 
-    def build(pems: Pems) -> Any:
-        # `ssl` names what is wrong with the files, where gRPC would only fail to bind.
-        build_server_context(tls, pems)
-        return grpc.ssl_server_certificate_configuration(
-            [(pems.key, pems.certificate)], pems.authorities
-        )
 
-    files = Reloading(tls, build)
-    given = files.current()
+def _files(tls: ServerTLS | None) -> Reloading[Any] | None:
+    return Reloading(tls, partial(_certificates, tls)) if tls else None
 
-    def renewed() -> Any:
-        # Any answer but None makes the library free the context that another thread's handshake
-        # may be about to use, which can crash the process.
-        nonlocal given
-        former, given = given, files.current()
-        return None if given is former else given
 
-    return grpc.dynamic_ssl_server_credentials(
-        given, renewed, require_client_authentication=bool(tls.client_ca_file)
+def _certificates(tls: ServerTLS, pems: Pems) -> Any:
+    # `ssl` names what is wrong with the files, where gRPC would only fail to bind.
+    build_server_context(tls, pems)
+    return grpc.ssl_server_certificate_configuration(
+        [(pems.key, pems.certificate)], pems.authorities
     )

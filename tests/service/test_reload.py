@@ -16,6 +16,7 @@ from seamgate.receiver.grpc import grpc
 from seamgate.service import gateway as gateway_module
 from seamgate.settings.errors import SetupError
 from tests.support.barrier import STOP_HERE, Barrier
+from tests.support.certificates import Authority
 from tests.support.gateway import configuration, eventually
 from tests.support.records import message, request
 
@@ -103,7 +104,7 @@ def test_open_connections_follow_the_new_settings(start, collector):
     with grpc.insecure_channel(address, options) as channel:
         export = channel.unary_unary(f"/{SCHEMAS['logs'].service}/Export")
         export(b"")
-        protocols(config)["grpc"]["max_recv_msg_size_mib"] = 1
+        protocols(config)["grpc"] |= {"max_recv_msg_size_mib": 1, "max_concurrent_streams": 9}
         gateway.reload(config)
         export(b"", wait_for_ready=True, timeout=20)
         assert export.future(bytes(2 << 20)).code() is grpc.StatusCode.RESOURCE_EXHAUSTED
@@ -115,6 +116,27 @@ def test_open_connections_follow_the_new_settings(start, collector):
         gateway.reload(config)
         assert export.future(b"").code() is grpc.StatusCode.UNAUTHENTICATED
         assert gateway.post({})[0] == 401
+
+
+def test_a_grpc_port_stays_open_for_a_new_certificate_and_a_lower_limit(start, collector, tmp_path):
+    def channel_trusting(authority):
+        options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        credentials = grpc.ssl_channel_credentials(authority.ca.cert_pem.bytes())
+        return grpc.secure_channel(gateway.endpoints["otlp/grpc"], credentials, options)
+
+    old, new = Authority(tmp_path / "old"), Authority(tmp_path / "new")
+    config, method = configuration(collector.endpoint), f"/{SCHEMAS['logs'].service}/Export"
+    protocols(config)["grpc"] = {"endpoint": "127.0.0.1:0", "tls": old.issue("127.0.0.1")}
+    gateway = start(config=config)
+    with channel_trusting(old) as before:
+        before.unary_unary(method)(b"")
+        protocols(config)["grpc"] |= {"tls": new.issue("127.0.0.1"), "max_recv_msg_size_mib": 1}
+        gateway.reload(config)
+        with channel_trusting(new) as after:
+            after.unary_unary(method)(b"")
+        # It could not connect again, so this is the connection that it had.
+        answer = before.unary_unary(method).future(bytes(2 << 20))
+        assert answer.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
 def test_a_request_in_flight_is_kept_under_the_new_rules_and_mode(start, collector, tmp_path):
