@@ -1,5 +1,5 @@
-# From the repository's root:
-#   PYTHONPATH=examples seamgate run --config examples/project_policy.yaml
+# From the repository's root, after `make demo`:
+#   PYTHONPATH=examples .venv/bin/seamgate run --config examples/project_policy.yaml
 receivers:
   otlp:
     protocols:

@@ -57,8 +57,8 @@ def tell() -> None:
     _say("A real gateway, between a scripted agent and a stand-in for your collector.")
     _say(("Starting it. The very first start compiles the rules, which takes a moment.", "dim"))
     perform(_play)
-    _say("\n", ("Next", "bold"), ", with your own collector and harness:\n")
-    _out.print("  seamgate exec --mode FEEDBACK_ONLY --upstream URL -- dsh", style="cyan")
+    _say("\n", ("Next", "bold"), ", with your own collector and agent:\n")
+    _out.print("  seamgate exec --mode FEEDBACK_ONLY --upstream URL -- claude", style="cyan")
 
 
 def _play(stage: Stage) -> None:

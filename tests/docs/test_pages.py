@@ -2,27 +2,23 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import typer
 
 from seamgate.cli.main import app
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-_BLOCK = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
+from tests.docs.pages import BLOCK, PAGES, blocks
 
 
 def anchors(page):
-    headings = re.findall(r"(?m)^#+ (.*)", _BLOCK.sub("", page.read_text("utf-8")))
+    headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")))
     return {re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings}
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = []
     for page in PAGES:
-        prose = re.sub(r"`[^`\n]*`", "", _BLOCK.sub("", page.read_text("utf-8")))
+        prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text("utf-8")))
         for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / name if name else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -32,10 +28,11 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 COMMANDS = [
     command
-    for page in PAGES
-    for language, block in _BLOCK.findall(page.read_text("utf-8"))
-    if language in ("sh", "console")
-    for command in re.findall(r"(?m)(?:^|^\$ |\| )seamgate ([^|<>\n]*)", block.replace("\\\n", ""))
+    for block in blocks("sh", "console")
+    for command in re.findall(
+        r"(?m)(?:^|^\$ |\| )(?:\w+=\S* )*(?:\.venv/bin/)?seamgate ([^|<>\n]*)",
+        block.values[0].replace("\\\n", ""),
+    )
 ]
 
 

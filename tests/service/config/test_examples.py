@@ -1,6 +1,5 @@
-"""Every configuration that the project shows is one that works."""
+"""Every configuration in collector-config/ works."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -18,14 +17,6 @@ MODES = {
     "gateway-short.yaml": "FEEDBACK_ONLY",
 }
 FILES = {it.name: it.read_text("utf-8") for it in ROOT.glob("collector-config/gateway-*.yaml")}
-DOCS = {
-    f"{page}.md, block {number}": block
-    for page in ("configuration", "telemetry")
-    for number, block in enumerate(
-        re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8")), 1
-    )
-}
-SHOWN = FILES | DOCS
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +26,11 @@ def editor():
     return Draft202012Validator(schema)
 
 
-@pytest.mark.parametrize("name", SHOWN)
+@pytest.mark.parametrize("name", FILES)
 def test_it_loads_and_an_editor_accepts_it(configs, monkeypatch, editor, name):
     monkeypatch.setenv("OTLP_TOKEN", "token")
-    configs.load(SHOWN[name], check=preflight)
-    editor.validate(parse(SHOWN[name]))
+    configs.load(FILES[name], check=preflight)
+    editor.validate(parse(FILES[name]))
 
 
 def test_there_is_a_file_for_each_mode_with_nothing_idle_in_it(configs, monkeypatch):
