@@ -1,21 +1,18 @@
-"""The commands that read a configuration: `validate`, `print-config`, `components`, `schema`."""
+"""The commands that read a configuration: `validate`, `print-config`, `components`, `schema`.
+
+Each imports what only it needs, so that the others start no slower for it.
+"""
 
 import json
 import sys
 from importlib.metadata import entry_points, version
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from seamgate.cli.options import AsJson, Configs, ModeFlag, Sets, UpstreamFlag
-from seamgate.cli.terminal import harmless
 from seamgate.otlp.batch import Signal
 from seamgate.processors.gate.config import GateConfig, Mode
 from seamgate.processors.python.config import ENTRY_POINTS
 from seamgate.service.config.components import TYPES, summary
-from seamgate.service.config.load import load, shown
-from seamgate.service.config.preflight import preflight
-from seamgate.service.config.schema import json_schema
 from seamgate.service.plan import Pipeline, Plan
 
 
@@ -30,6 +27,10 @@ def validate(
 
     It also reads the TLS and token files, but opens no port, writes nothing and sends nothing.
     """
+    from seamgate.cli.terminal import harmless
+    from seamgate.service.config.load import load
+    from seamgate.service.config.preflight import preflight
+
     plan = load(configs, sets=sets, mode=mode, upstream=upstream, check=preflight)
     report = {
         "mode": plan.gate.mode,
@@ -95,6 +96,10 @@ def print_config(
     as_json: AsJson = False,
 ) -> None:
     """Print the configuration in effect: the native form, with its defaults and no secrets."""
+    from ruamel.yaml import YAML
+
+    from seamgate.service.config.load import load, shown
+
     form = shown(load(configs, sets=sets, mode=mode, upstream=upstream).effective)
     if as_json:
         print(json.dumps(form, indent=2))
@@ -128,4 +133,6 @@ def components(_configs: Configs = None, as_json: AsJson = False) -> None:
 
 def schema() -> None:
     """Print a JSON Schema of the configuration, in both its forms, for editors."""
+    from seamgate.service.config.schema import json_schema
+
     print(json.dumps(json_schema(), indent=2))
