@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
 
-from msgspec import Struct, msgpack, structs
+from msgspec import Struct, msgpack
 
 from seamgate.otlp.batch import Signal
 from seamgate.otlp.identity import Position
@@ -44,6 +44,7 @@ def strips(processor: ProcessorConfig) -> bool:
 
 def history_of(row: sessions.Row) -> History:
     history = _decode_history(stored) if (stored := integrity.history(row)) else History()
+    history.discarded = max(history.discarded, row.discarded)
     if row.damaged_through is not None:
         history.note_damage(row.damaged_through)
         history.revise()
@@ -114,11 +115,14 @@ def _suspect_lost_marker(row: sessions.Row, consent: WaitingConsent) -> None:
 
 
 def withdraw(db: Db, row: sessions.Row, now: float) -> None:
-    """For a session that a person erases: no straggler or resend leaves on an earlier consent."""
+    """For a session that a person erases: no straggler or resend leaves, on any consent."""
     releases.cancel(db, row.id)
     sessions.forget_missed(db, row.id)
-    keep_history(row, structs.replace(history_of(row), windows=[]))
-    row.seen, row.discarded = now, True
+    row = sessions.get(db, row.id) or row  # The erasure has noted its time there.
+    history = history_of(row)
+    history.windows, row.seen = [], now
+    row.discarded = history.discarded = max(history.discarded, (history.latest or START).time)
+    keep_history(row, history)
     sessions.put(db, [row])
 
 

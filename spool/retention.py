@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from enum import StrEnum
 
-from seamgate.spool import chunks, ledger, outbox, sessions, traces
+from seamgate.spool import chunks, ledger, outbox, traces
 from seamgate.spool.database import Db, SpoolError, bytes_used
 
 DISCARDED = "discarded"
@@ -36,6 +36,9 @@ _LEDGER_SHARE, _SESSIONS_SHARE, _TRACES_SHARE = 0.05, 0.1, 0.02
 # One session's identities then take about half of all sessions' share.
 _BYTES_FOR_EACH_IDENTITY = 512
 _FORGOTTEN_AT_ONCE = 100_000
+# What a row costs on disk, with its share of the tree.
+_IDENTITY_BYTES, _SESSION_BYTES = 24, 200
+
 _log = logging.getLogger("seamgate.spool")
 _WARNED_FOR = 7 * 24 * 3600.0
 # A full spool evicts again and again.
@@ -98,8 +101,19 @@ def drop_damaged(db: Db, chunk: int, exporter: str) -> None:
 
 
 def discard(db: Db, session: int) -> None:
+    """Drop a session's records, and note the time up to which no resend of them may leave."""
     strays = json.dumps([chunk for chunk, _ in traces.strays(db, session)])
-    outbox.drop(db, _NO_SESSION, "parcel IN (SELECT value FROM json_each(?))", strays)
+    listed = "parcel IN (SELECT value FROM json_each(?1))"
+    # Where a session is not numbered, its records' times stand in for their seqs.
+    db.execute(
+        f"""UPDATE sessions SET discarded = max(discarded, (SELECT max(time) FROM (
+                SELECT 1 AS time UNION ALL SELECT time FROM identities WHERE session = ?2
+                UNION ALL SELECT last_seq FROM outbox
+                WHERE {listed} OR session = ?2 AND NOT has_seqs
+            ))) WHERE id = ?2""",
+        (strays, session),
+    )
+    outbox.drop(db, _NO_SESSION, listed, strays)
     outbox.drop(db, DISCARDED, "session = ?", session)
 
 
@@ -199,11 +213,38 @@ def trim_bookkeeping(db: Db, limit: int) -> bool:
     """Forget the oldest ledger entries and idle sessions past their share. Returns if more may."""
     ledger.trim(db, int(limit * _LEDGER_SHARE))
     shortened = _shorten_longest(db, limit // _BYTES_FOR_EACH_IDENTITY)
-    return sessions.forget_oldest(db, int(limit * _SESSIONS_SHARE)) or shortened
+    return _forget_idle(db, int(limit * _SESSIONS_SHARE)) or shortened
 
 
 def forget_traces(db: Db, before: float, limit: int) -> None:
     traces.forget(db, before, int(limit * _TRACES_SHARE))
+
+
+def _forget_idle(db: Db, most_bytes: int) -> bool:
+    """Forget some sessions with nothing stored, if all take too much room. Returns whether any.
+
+    One that a person has discarded goes last, and leaves the bare row that says up to when.
+    """
+    cost = f"identities * {_IDENTITY_BYTES} + {_SESSION_BYTES}"
+    known = "sessions WHERE (NOT discarded OR identities OR history NOT NULL)"
+    query = f"SELECT total({cost}), total({cost}) FILTER (WHERE discarded) FROM {known}"
+    used, by_discarded = db.execute(query).fetchone()
+    if (excess := used - most_bytes) <= 0:
+        return False
+    idle = db.execute(
+        f"""SELECT id, {cost} FROM {known}
+            AND id NOT IN (SELECT session FROM outbox WHERE session NOT NULL)
+            AND (? OR NOT discarded) ORDER BY discarded != 0, seen LIMIT 1024""",
+        (by_discarded > most_bytes,),
+    ).fetchall()
+    excess = min(excess, 4 << 20)
+    for session, size in idle:
+        db.execute("DELETE FROM identities WHERE session = ?", (session,))
+        db.execute("DELETE FROM sessions WHERE id = ? AND NOT discarded", (session,))
+        db.execute("UPDATE sessions SET identities = 0, history = NULL WHERE id = ?", (session,))
+        if (excess := excess - size) <= 0:
+            break
+    return bool(idle)
 
 
 def _shorten_longest(db: Db, most: int) -> bool:

@@ -227,5 +227,16 @@ MIGRATIONS = (
     -- None is sealed twice, should damage have lowered the version in the header.
     UPDATE sessions SET history = sealed(key, has_seqs, versioned, history)
     WHERE history NOT NULL AND history != sealed(key, has_seqs, versioned, substr(history, 5));
+
+    -- `discarded` was a flag, and becomes the time of the latest record that a person has erased.
+    -- A session may have gone on since, and what it still has stored must stay free to leave.
+    UPDATE sessions SET discarded = max(1, coalesce(CASE WHEN has_seqs THEN (
+        SELECT max(time) FROM identities WHERE session = sessions.id AND seq < coalesce(
+            (SELECT min(first_seq) FROM outbox WHERE session = sessions.id), seq + 1
+        )
+    ) ELSE coalesce(
+        (SELECT min(first_seq) - 1 FROM outbox WHERE session = sessions.id AND signal != 'metrics'),
+        CAST(seen * 1e9 AS INTEGER)
+    ) END, 1)) WHERE discarded = 1;
     """,
 )

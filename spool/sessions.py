@@ -11,8 +11,6 @@ from seamgate.otlp.identity import Position, Session
 from seamgate.spool import rows
 from seamgate.spool.database import Db
 
-# What a row costs on disk, with its share of the tree.
-_IDENTITY_BYTES, _SESSION_BYTES = 24, 200
 _SOUGHT_AT_ONCE = 32
 _AT_POSITIONS = """session = ?1 AND (seq, time) IN (
     SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?2)
@@ -35,8 +33,8 @@ class Row(Struct):
     """Whether a gap keeps one of its consents from reaching all of its run."""
     damaged_through: int | None = None
     """A run boundary may have been lost at or below this seq, to damage or to a kill."""
-    discarded: bool = False
-    """Whether a person has erased its records, which only its identities then keep out."""
+    discarded: int = 0
+    """The time of the latest record that a person has erased. Such a row is never deleted."""
 
 
 _CHANGING = Row.__struct_fields__[2:]
@@ -137,26 +135,3 @@ def in_doubt(db: Db) -> list[Row]:
 def positions(db: Db, session: int, first: int = -(2**63), last: int = 2**63 - 1) -> list[Position]:
     query = "SELECT seq, time FROM identities WHERE session = ? AND seq BETWEEN ? AND ?"
     return list(starmap(Position, db.execute(query, (session, first, last))))
-
-
-def forget_oldest(db: Db, most_bytes: int) -> bool:
-    """Forget some sessions with nothing stored, if all take too much room. Returns whether any."""
-    cost = f"identities * {_IDENTITY_BYTES} + {_SESSION_BYTES}"
-    query = f"SELECT total({cost}), total({cost}) FILTER (WHERE discarded) FROM sessions"
-    used, by_discarded = db.execute(query).fetchone()
-    if (excess := used - most_bytes) <= 0:
-        return False
-    # No amount of other traffic may let discarded records back in.
-    idle = db.execute(
-        f"""SELECT id, {cost} FROM sessions
-            WHERE id NOT IN (SELECT session FROM outbox WHERE session NOT NULL)
-            AND (? OR NOT discarded) ORDER BY discarded, seen LIMIT 1024""",
-        (by_discarded > most_bytes,),
-    ).fetchall()
-    excess = min(excess, 4 << 20)
-    for session, size in idle:
-        db.execute("DELETE FROM identities WHERE session = ?", (session,))
-        db.execute("DELETE FROM sessions WHERE id = ?", (session,))
-        if (excess := excess - size) <= 0:
-            break
-    return bool(idle)

@@ -106,6 +106,8 @@ class History(Struct, array_like=True):
     """By seq. Before each but the first lies a gap that nothing has explained."""
     damage: Position = START
     """Below it, a boundary may have been lost without leaving a gap."""
+    discarded: int = 0
+    """The time up to which a person has erased the session. No consent reaches back over it."""
 
     def note_shutdowns(self, times: list[int], earlier: Callable[[], list[Position]]) -> None:
         """`earlier` reads the session's records so far, which is needed only if order was lost."""
@@ -147,6 +149,13 @@ class History(Struct, array_like=True):
 
     def window(self, consent: Position, *, floored: bool, doubting: bool = True) -> Window:
         """What a consent reaches, by all that is known now. Unless `doubting`, across any gap."""
+        window = self._within_run(consent, floored=floored, doubting=doubting)
+        if self.discarded and window.first.time <= self.discarded:
+            first = Position(window.first.seq, min(self.discarded + 1, END))
+            return Window(first, consent, floored, window.held_until)
+        return window
+
+    def _within_run(self, consent: Position, *, floored: bool, doubting: bool) -> Window:
         below = [it for it in self.boundaries(doubting=doubting) if it.seq <= consent.seq]
         # A later run has reused these seqs, and only time tells its records from the consented.
         until = consent.time if any(boundary.time > consent.time for boundary in below) else END

@@ -154,3 +154,13 @@ def test_a_release_that_it_had_begun_is_finished(format_2, collector):
     last = 1_800_000_000_020_000_000
     format_2(f"INSERT INTO releases VALUES (1, 4, 1, 0, {last}, 2, {last}, 13, 'feedback')").drain()
     assert collector.seqs("held") == [1, 2]
+
+
+def test_what_it_had_discarded_stays_once_the_identities_go(format_2, collector, sql):
+    # What a session has stored since its discard is still free to leave.
+    gateway = format_2("UPDATE sessions SET discarded = 1 WHERE label = 'memory'")
+    sql(gateway, "DELETE FROM identities")
+    gateway.send(*(message(seq, session="discarded") for seq in (0, 1)))
+    gateway.send(feedback(2, session="discarded"), feedback(3, session="memory"))
+    gateway.drain()
+    assert (collector.seqs("discarded"), collector.seqs("memory")) == ([2], [0, 1, 3])

@@ -2,9 +2,11 @@
 
 from itertools import count
 
+import pytest
+
 from tests.support.admin import discard, sessions
 from tests.support.gateway import configuration, eventually
-from tests.support.records import feedback, message, request
+from tests.support.records import export, feedback, message, request, span, span_names
 
 MIB = 1 << 20
 
@@ -192,3 +194,30 @@ def test_a_discarded_session_is_not_forgotten_for_later_ones(start, collector, s
     eventually(lambda: not sql(gateway, "SELECT 1 FROM sessions WHERE label = 'a'"))
     gateway.send(*private, feedback(5, session="private"))
     assert gateway.drain().dropped == {"discarded": 5, "duplicate": 5}
+
+
+@pytest.mark.parametrize(("names", "length"), [("abcdef", 1000), ("a", 3000)], ids=["many", "long"])
+def test_what_was_discarded_stays_though_its_identities_go(start, collector, sql, names, length):
+    gateway, stated = start("FEEDBACK_ONLY", max_size_mib=1), {"session_format_version": 2}
+    for name in names:
+        gateway.send(*(message(seq, session=name, **stated) for seq in range(length)))
+        discard(gateway, name)
+    eventually(lambda: not sql(gateway, "SELECT 1 FROM identities WHERE session = 1 AND seq = 0"))
+
+    gateway.send(*(message(seq, session="a", **stated) for seq in range(length + 1)))
+    gateway.send(feedback(length + 1, session="a", **stated))
+    gateway.drain()
+    assert collector.seqs() == [length, length + 1]
+
+
+def test_so_does_a_session_that_has_no_identities(gateway, collector):
+    named = {"gen_ai__conversation__id": "c-1"}
+    erased = [export(span("by its trace", 1)), export(span("named", 2, **named))]
+    consent = export(span("seamgate.consent", 4, trace=2, seamgate__consent=True, **named))
+    for body in erased:
+        gateway.post(*body)
+    assert discard(gateway, "c-1") == 2
+    for body in *erased, export(span("later", 3, **named)), consent:
+        gateway.post(*body)
+    gateway.drain()
+    assert span_names(collector) == ["later", "seamgate.consent"]
