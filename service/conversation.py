@@ -1,16 +1,20 @@
 """Reads records as a conversation: each message once and in order, as the profile places them."""
 
-import re
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from fnmatch import translate
-from functools import cache
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from itertools import product
 from typing import Any
 
 from msgspec import Struct
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from seamgate.otlp.batch import Signal
+from seamgate.otlp.signals import SCHEMAS
+from seamgate.otlp.text.fields import key_needle
+from seamgate.otlp.text.views import outline
 from seamgate.otlp.tree import Tree, record_tree
 from seamgate.profiles.chat import Message, as_text, parsed
 from seamgate.profiles.conversation import Source, first_at
@@ -19,6 +23,7 @@ from seamgate.profiles.model import Profile, built_in
 _TARGETS = ("command", "cmd", "file_path", "filePath", "absolute_path", "path", "url")
 _ANSWERS = ("assistant", "result")
 _SHORTEST_PROSE = 40
+_NAMES, _LONGEST_TYPE = 512, 256
 _SAME_MOMENT = 10**9
 # A span is stored by one of its ends and speaks at both, so messages wait for this many records.
 _LOOKAHEAD = 4096
@@ -61,19 +66,51 @@ def events_of(data: bytes, signal: Signal, profile: Profile) -> list[ProfileEven
     return events
 
 
-def messages_of(event: ProfileEvent, profile: Profile) -> Iterator[tuple[Source, list[Message]]]:
-    for source in sources_of(profile):
-        if _matcher(source.event)(event.name) and (messages := source.read(event.fields)):
-            for message in messages:
-                for pattern in profile.conversation.ignore:
+class MessageReader:
+    """Finds the messages in the records of one profile."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.sources = profile.conversation.sources or _conventions()
+        self._sources_of = lru_cache(_NAMES)(self._reading)
+        self._unread_name = lru_cache(_NAMES)(self._name_if_unread)
+        self._type_key = key_needle(profile.session.event_type.encode())
+
+    def events(self, data: bytes, signal: Signal) -> list[ProfileEvent]:
+        """As `events_of`, but a log record that can hold no message is left closed."""
+        if signal is Signal.LOGS and self.profile.conversation.sources:
+            record = outline(SCHEMAS[signal].record).FromString(data)
+            for attribute in record.attributes:
+                if attribute.startswith(self._type_key):
+                    if len(attribute) < _LONGEST_TYPE and (name := self._unread_name(attribute)):
+                        time = record.time_unix_nano or record.observed_time_unix_nano
+                        return [ProfileEvent(name, {}, time, time)]
+                    break
+        return events_of(data, signal, self.profile)
+
+    def messages(self, event: ProfileEvent) -> Iterator[tuple[Source, list[Message]]]:
+        is_usual = len(event.name) < _LONGEST_TYPE
+        for source in (self._sources_of if is_usual else self._reading)(event.name):
+            if messages := source.read(event.fields):
+                for pattern, message in product(self.profile.conversation.ignore, messages):
                     message.id = pattern.sub("", message.id)
                     if message.role == "user":
                         message.text = pattern.sub("", message.text)
-            yield source, [it for it in messages if it.text.strip() or it.tool or it.id]
+                yield source, [it for it in messages if it.tool or it.id or it.text.strip()]
 
+    def all_messages(self, data: bytes, signal: Signal) -> list[Message]:
+        events = self.events(data, signal)
+        return [it for event in events for _, said in self.messages(event) for it in said]
 
-def sources_of(profile: Profile) -> tuple[Source, ...]:
-    return profile.conversation.sources or _conventions()
+    def _reading(self, name: str) -> list[Source]:
+        def reads(source: Source) -> bool:
+            return not source.event or any(fnmatchcase(name, it) for it in source.event)
+
+        return list(filter(reads, self.sources))
+
+    def _name_if_unread(self, attribute: bytes) -> str:
+        name = KeyValue.FromString(attribute).value.string_value
+        return "" if self._sources_of(name) else name
 
 
 def name_part(pattern: str) -> str:
@@ -96,11 +133,11 @@ class Merger:
     """
 
     def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+        self._profile, self.reader = profile, MessageReader(profile)
         self._known: defaultdict[Hashable, list[Said]] = defaultdict(list)
         self._counts: defaultdict[Hashable, Counter[Hashable]] = defaultdict(Counter)
         self._spans: dict[str, list[tuple[int, int]]] = {
-            it.follows: [] for it in sources_of(profile) if it.follows
+            it.follows: [] for it in self.reader.sources if it.follows
         }
         """The ends and starts of the spans that give a message its time."""
         self._tools: dict[str, str] = {}
@@ -124,7 +161,7 @@ class Merger:
         for event in events:
             if event.name in self._spans:
                 insort(self._spans[event.name], (event.end, event.start))
-            for source, messages in messages_of(event, self._profile):
+            for source, messages in self.reader.messages(event):
                 # An operation's name may go on with its model or tool.
                 stream = id(source), signal, form, event.name.partition(" ")[0]
                 counts = Counter[Hashable]() if source.resent else self._counts[stream]
@@ -235,8 +272,3 @@ def _strings(value: Any) -> Iterator[str]:
 def _conventions() -> tuple[Source, ...]:
     shared = (it for it in built_in().values() if it.convention)
     return tuple(source for profile in shared for source in profile.conversation.sources)
-
-
-@cache
-def _matcher(patterns: tuple[str, ...]) -> Any:
-    return re.compile("|".join(map(translate, patterns))).match

@@ -13,7 +13,7 @@ from seamgate.cli.transcript.reader import Held
 from seamgate.otlp.tree import Tree, envelope_tree, record_tree
 from seamgate.profiles.chat import Message, as_text, parsed
 from seamgate.profiles.model import Profile
-from seamgate.service.conversation import Merger, Said, events_of
+from seamgate.service.conversation import Merger, Said
 
 _HEADINGS = {
     "user": "User",
@@ -61,7 +61,7 @@ class ConversationView:
         mergers = {covered: Merger(self._profile) for covered in (False, True)}
         for held in records:
             for form, (exporters, record) in enumerate(held.forms):
-                events = events_of(record.data, held.signal, self._profile)
+                events = mergers[held.covered].reader.events(record.data, held.signal)
                 if held.covered and not form:
                     self._folded[held.number] = events[0].name[:_LONGEST_NAME]
                     self._size += len(record.data)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 from msgspec import Struct
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from stringzilla import contains
 
 from seamgate.detect.finding import Finding
 from seamgate.detect.lexicon import is_ordinary
@@ -29,6 +30,7 @@ _LAST_RUN = re.compile(rb"(?s).*([a-z0-9]{%d})" % _NEEDLE).match
 _IN_A_WORD = re.compile(rb"[^\\%\[]*[^\Wbjrz2_][a-z0-9]").fullmatch
 _ALPHANUMERIC = re.compile(rb"[A-Za-z0-9]{2}")
 _BASE64 = re.compile(rb"(?=(?:[^A-Z]*+[A-Z]){12})(?=(?:[^a-z]*+[a-z]){12})[\w+/-]{64}")
+_MARK_BASE64 = re.sub(rb"[\w+/-]", b"x", bytes(range(256)))
 # A highlighted match cuts a value in two. Wherever a colour ends, one of these stands.
 _SIGNS_OF_COLOUR = [(it, None) for it in (b"\x1b[0", b"\x1b[m", b"\x1b[3", b"u001b[")]
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mk]")
@@ -77,18 +79,23 @@ class KnownValue(Struct, eq=False, gc=False):
             return at >= 0
         return all(run in screened for run in _RUNS.findall(text[:256])[:8] if run.isascii())
 
-    def spans(self, text: bytes, lowered: bytes) -> Iterator[Finding]:
-        haystack, start = lowered if self.kind in ANY_CASE else text, 0
-        place = self._place()
-        is_unmistakable = len(self.text) >= _SURELY_ITSELF and not place
+    def spans(self, text: bytes, lowered: bytes) -> list[Finding]:
+        haystack, size = lowered if self.kind in ANY_CASE else text, len(self.text)
+        place, is_struck = self._place(), self.kind is ValueKind.STRUCK
+        is_unmistakable = (size >= _SURELY_ITSELF and not place) or (
+            is_struck and not contains(text.translate(_MARK_BASE64), b"x" * 64)
+        )
+        found, start = [], 0
         while (start := haystack.find(self.text, start)) >= 0:
-            end = start + len(self.text)
-            is_placed = not place or place.match(lowered, start)
-            if is_unmistakable or (is_placed and self._is_itself(text, start, end)):
-                yield Finding(start, end, self.rule)
+            end = start + size
+            if is_unmistakable or (
+                (not place or place.match(lowered, start)) and self._is_itself(text, start, end)
+            ):
+                found.append(Finding(start, end, self.rule))
                 start = end
             else:
                 start += 1
+        return found
 
     def _place(self) -> re.Pattern[bytes] | None:
         """Where it must stand, if it is a name that is also a word."""
@@ -161,7 +168,7 @@ class Finder:
         findings: list[Finding] = []
         may_be_escaped = False
         for value in values:
-            if found := list(value.spans(text, lowered)):
+            if found := value.spans(text, lowered):
                 self.matched.add(value)
                 findings += found
             may_be_escaped |= sum(map(screened.count, _needles_of(value.text))) > len(found)
@@ -199,7 +206,7 @@ class Finder:
         needles += [(needle, value) for value in self.added for needle in _needles_of(value.text)]
         for start in range(0, len(needles), _NEEDLES_AT_ONCE):
             some = needles[start : start + _NEEDLES_AT_ONCE]
-            build = _shared if len(some) <= _FEW else automaton
+            build = _shared if len(some) <= _FEW else _automaton
             self._groups.append(_Group(build(next(zip(*some, strict=True))), some))
         self._longest = max(self._longest, *map(len, map(_TEXT, self.added)))
         self.added = []
@@ -222,12 +229,12 @@ def windows(text: bytes, longest: int, size: int = _WINDOW) -> Iterator[tuple[in
         yield start, text[start : start + step + overlap]
 
 
-def automaton(needles: tuple[bytes, ...]) -> BytesAhoCorasick:
+def _automaton(needles: tuple[bytes, ...]) -> BytesAhoCorasick:
     return BytesAhoCorasick(needles, MatchKind.LeftmostFirst, Implementation.NoncontiguousNFA)
 
 
 # One person's sessions often know the same few values.
-_shared = lru_cache(256)(automaton)
+_shared = lru_cache(256)(_automaton)
 
 
 def _needles_of(text: bytes) -> tuple[bytes, ...]:

@@ -24,7 +24,7 @@ _FEW_LETTERS = 4
 _KEY_LINE = re.compile(rb"[A-Za-z0-9+/]{20,}")
 _READABLE = re.compile(rb"[ -~]{8,}")
 _PLAINLY_RARE = re.compile(rb"(?=.*\d)(?=.*[A-Za-z]).{10}").match
-_PLAIN = re.compile(rb"[\w.+/=\s-]*").fullmatch
+_PLAIN = re.sub(rb"[^\w.+/=\s-]", b"", bytes(range(256)))
 _DELIMITER = re.compile(rb"""[\s"'@#&,;:<>()]""").search
 _PREFIX = rb"(?:[a-z]{2,8}[_-]|A[KS]IA)\w{16}"
 _PREFIXED = re.compile(_PREFIX).match
@@ -103,7 +103,7 @@ def whole_keys(secrets: tuple[Secret, ...]) -> Sequence[Secret]:
 
 
 def _unescaped(value: bytes) -> list[bytes]:
-    return [value] if _PLAIN(value) else list(layers(value))
+    return list(layers(value)) if value.translate(None, _PLAIN) else [value]
 
 
 def _distinct(forms: list[bytes]) -> Forms:

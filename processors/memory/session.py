@@ -271,11 +271,14 @@ class Memory:
 
     # Searching
 
-    def may_change(self, contents: Contents) -> bool:
-        """Whether `mask` may. For most requests this one pass is all."""
+    def may_change(self, contents: Contents, *, recalling: bool = True) -> bool:
+        """Whether `mask` may. For most requests this one pass is all.
+
+        Unless `recalling`, it looks only for the values that it has at hand.
+        """
         if self.state == _EMPTY:
             return False
-        if self._unknown:
+        if self._unknown and recalling:
             self._recall(_texts_of(contents))
         data = b"\n".join(contents.parts())
         return bool(self._finder.likely(data) or (self.calls and self._names_a_call(data)))

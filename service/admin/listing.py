@@ -14,7 +14,7 @@ from seamgate.otlp.batch import Record, Signal
 from seamgate.profiles.chat import as_text
 from seamgate.profiles.conversation import first_at
 from seamgate.profiles.model import Profile
-from seamgate.service.conversation import events_of, messages_of, name_part, prose_of
+from seamgate.service.conversation import MessageReader, events_of, name_part, prose_of
 from seamgate.spool import stats
 from seamgate.spool.database import Db
 from seamgate.spool.outbox import Slice
@@ -96,6 +96,7 @@ class Describer:
 
     def __init__(self, profile: Profile, records_of: RecordsOf) -> None:
         self._profile, self._records_of = profile, records_of
+        self._reader = MessageReader(profile)
         opening = [it for it in profile.conversation.sources if it.role in ("title", "user")]
         # Most records can be passed over unread, since they lack the event's or attribute's name.
         names = (name for it in opening for name in it.event or (*it.text, *it.chat))
@@ -130,7 +131,7 @@ class Describer:
 
     def _said(self, record: Record, signal: Signal) -> list[tuple[str, str]]:
         event = events_of(record.data, signal, self._profile)[0]
-        found = (it for _, messages in messages_of(event, self._profile) for it in messages)
+        found = (it for _, messages in self._reader.messages(event) for it in messages)
         prose = () if self._profile.conversation.sources else prose_of(event)
         texts = [(str(it.role), it.text) for it in found if it.role != "note"]
         return [it for it in texts if not _is_placeholder(it[1])] + [("note", it) for it in prose]

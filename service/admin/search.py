@@ -19,7 +19,7 @@ from seamgate.otlp.tree import envelope_tree, record_tree
 from seamgate.profiles.chat import parsed
 from seamgate.profiles.model import Profile
 from seamgate.service.admin.listing import RecordsOf
-from seamgate.service.conversation import events_of, messages_of, name_part
+from seamgate.service.conversation import MessageReader, name_part
 from seamgate.spool import sessions, stats
 from seamgate.spool.database import Db
 from seamgate.spool.outbox import Slice
@@ -35,7 +35,8 @@ _SEAM = r'(?:\\*", ?\\*"|\n(?s:.)\n(?s:.))?'
 
 class SessionSearch:
     def __init__(self, text: str, profiles: Mapping[str, Profile], records_of: RecordsOf) -> None:
-        self._wanted, self._profiles, self._records_of = _folded(text), profiles, records_of
+        self._wanted, self._records_of = _folded(text), records_of
+        self._reader = cache(lambda name: MessageReader(profiles.get(name) or Profile()))
         start = self._wanted[:_LONGEST_PATTERN]
         spellings = {_pattern(unicodedata.normalize(form, start)) for form in ("NFC", "NFD")}
         sources = (source for it in profiles.values() for source in it.conversation.sources)
@@ -88,10 +89,10 @@ class SessionSearch:
 
     def _first_match(self, db: Db, owed: Slice, records: list[Record]) -> str:
         signal, row = Signal(owed.signal), sessions.get(db, owed.session or 0)
-        profile = self._profiles.get(row.profile if row else "") or Profile()
+        reader = self._reader(row.profile if row else "")
         for record in records:
             if self._may_hold(record.data) and (
-                match := self._match(_read(record, signal, profile))
+                match := self._match(_read(record, signal, reader))
             ):
                 return match
         return self._match(_texts(envelope_tree(records[0].envelope, signal))) if records else ""
@@ -107,11 +108,9 @@ class SessionSearch:
         return ""
 
 
-def _read(record: Record, signal: Signal, profile: Profile) -> Iterator[str]:
+def _read(record: Record, signal: Signal, reader: MessageReader) -> Iterator[str]:
     """Messages come first, since they read best and have their fragments joined."""
-    for event in events_of(record.data, signal, profile):
-        for _, messages in messages_of(event, profile):
-            yield from (it.text for it in messages if it.role != "call")
+    yield from (it.text for it in reader.all_messages(record.data, signal) if it.role != "call")
     yield from _texts(record_tree(record.data, signal))
 
 

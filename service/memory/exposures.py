@@ -3,44 +3,47 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+from stringzilla import contains
 
 from seamgate.detect.finding import MARKER, OPENING
 from seamgate.otlp.batch import Record, Secret, Signal
-from seamgate.processors.memory.finder import automaton, layers
+from seamgate.processors.memory.finder import layers
 from seamgate.processors.memory.session import Contents, Memory, Sighting
 from seamgate.processors.redaction.mask import masked
 from seamgate.processors.spans import Edit, edited, merge
 from seamgate.profiles.chat import Message
+from seamgate.profiles.conversation import Source
 from seamgate.profiles.model import Profile
-from seamgate.service.conversation import events_of, messages_of, name_part, sources_of, target_of
+from seamgate.service.conversation import MessageReader, name_part, target_of
 from seamgate.spool.exposures import Row
 
 _MOST_OF_A_SESSION, _LONGEST_TEXT = 1000, 500
 _TRIES, _LEAD = 4, 120
 _MARKERS, _OPENING = re.compile(MARKER), OPENING.decode()
 _OF_TOOLS = ("call", "result")
+# Every format of chat has one of these words in a call or a result.
+_IN_ANY_CALL = (b"tool", b"function")
 
 
 class ToolCalls:
     """Reads the records of one profile that may make or answer a tool's call."""
 
     def __init__(self, profile: Profile) -> None:
-        self._profile = profile
-        sources = sources_of(profile)
-        self._may_be_call = _any_named(it.event for it in sources if it.role in _OF_TOOLS)
-        self._may_be_chat = _any_named(it.event for it in sources if it.chat)
+        self._reader = reader = MessageReader(profile)
+        self._calls = _name_parts(it for it in reader.sources if it.role in _OF_TOOLS)
+        self._chats = _name_parts(it for it in reader.sources if it.chat)
 
     def messages(self, signal: Signal, data: bytes) -> list[Message]:
         """None at all for other records."""
-        # Every format of chat has one of these words in a call or a result.
-        if signal is Signal.METRICS or not (
-            self._may_be_call(data)
-            or (self._may_be_chat(data) and (b"tool" in data or b"function" in data))
+        holds = partial(contains, data)
+        if signal is not Signal.METRICS and (
+            any(map(holds, self._calls))
+            or (any(map(holds, self._chats)) and any(map(holds, _IN_ANY_CALL)))
         ):
-            return []
-        profile = self._profile
-        events = events_of(data, signal, profile)
-        return [it for event in events for _, said in messages_of(event, profile) for it in said]
+            return self._reader.all_messages(data, signal)
+        return []
 
     def target(
         self, messages: list[Message], at: int, around: Callable[[], Sequence[Contents]]
@@ -195,12 +198,9 @@ def _leads(marker: str, text: str) -> str:
     return _MARKERS.sub("", "\0".join([before[-_LEAD:] for before in parts]))
 
 
-def _any_named(events: Iterable[Sequence[str]]) -> Callable[[bytes], object]:
-    """Whether bytes may hold the name of one of these events. No name stands for any."""
-    parts = {name_part(name).encode() for names in events for name in names or ("*",)}
-    if b"" in parts or not parts:
-        return lambda _: bool(parts)
-    return automaton(tuple(parts)).find_matches_as_indexes
+def _name_parts(sources: Iterable[Source]) -> set[bytes]:
+    """A record that one of these sources reads holds one of them."""
+    return {name_part(name).encode() for it in sources for name in it.event or ("*",)}
 
 
 def _shown(memory: Memory, texts: set[bytes]) -> dict[bytes, str]:

@@ -14,12 +14,12 @@ from seamgate.otlp.identity import Role
 from seamgate.processors.chain import Chain, Context
 from seamgate.processors.gate.config import Gate
 from seamgate.processors.layout import Layouts, keep_gate_fields
-from seamgate.processors.memory.session import Contents, Memory
+from seamgate.processors.memory.session import Contents
 from seamgate.processors.processor import total_findings
 from seamgate.processors.redaction.mask import STRUCK
 from seamgate.receiver.answers import describe
 from seamgate.service.memory.exposures import ToolCalls
-from seamgate.service.memory.store import MemoryStore
+from seamgate.service.memory.store import MemoryStore, Remembered
 from seamgate.spool import chunks, counters, memories, rewrite
 from seamgate.spool.counters import NOBODY, Account, Entries
 from seamgate.spool.database import Db, SpoolError
@@ -132,7 +132,7 @@ class Rewriter:
         session, masking, records = self._store.get(db, key), self.masking, stored.records
         memory, chain = session.memory, masking.chain_of(stored.pipeline)
         batch = Batch(Signal(signal), [record for record in records if record.data])
-        if not self._prepare(memory, chain, batch):
+        if not self._prepare(session, chain, batch):
             return False
         before = list(map(copy, records))
         sightings = memory.mask(chain, batch)
@@ -155,7 +155,7 @@ class Rewriter:
         session.exposures.note(sightings, memory, masking.tools)
         return bool(changed)
 
-    def _prepare(self, memory: Memory, chain: Chain, batch: Batch) -> bool:
+    def _prepare(self, session: Remembered, chain: Chain, batch: Batch) -> bool:
         """Make stored records ready to be masked, unless they surely hold nothing to mask."""
         gate = self.masking.gate
         gate.identify(first := Batch(batch.signal, batch.records[:1]), "")
@@ -166,7 +166,9 @@ class Rewriter:
         else:
             gate.identify(batch, "")
         chain.joined(batch)
-        if is_affected := memory.may_change(Contents.of(batch)):
+        if is_affected := session.memory.may_change(
+            Contents.of(batch), recalling=session.is_behind
+        ):
             gate.identify(batch, "")
         return is_affected
 

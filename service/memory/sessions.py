@@ -182,6 +182,7 @@ class SessionMemory:
             return
         session = self.of(db, row)
         session.recent.is_whole &= not has_records
+        session.is_behind = True
         key = memories.trace_key(former) if isinstance(former, int) else former.key
         if has_memory:
             source = self.of(db, former, row.sender)

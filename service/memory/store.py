@@ -49,6 +49,8 @@ class Remembered:
     memory: Memory
     exposures: Exposures
     recent: Recent
+    is_behind: bool = False
+    """Whether stored records may hold values of which its memory has only the fingerprints."""
     stored_bytes: int = 0
     struck_records: set[bytes] = field(default_factory=set)
 
@@ -175,7 +177,7 @@ class MemoryStore:
         if found.has_exposures:
             session.exposures.rows = exposures.of_session(db, key)
         if row := found.row:
-            session.sender = row.sender
+            session.sender, session.is_behind = row.sender, key in self.due
             session.stored_bytes = len(row.contents) + memories.ROW_BYTES
             try:
                 stored = _decode(row.contents)
