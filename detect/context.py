@@ -3,38 +3,41 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from seamgate.detect import views
-from seamgate.detect.labels import LONGEST_NAME, Label, key_label, place
+from seamgate.detect.labels import key_label, place
 from seamgate.detect.lexicon import regex, terms
 from seamgate.detect.readers import commands
 from seamgate.detect.shapes import SAMPLE, shape_of, words
-from seamgate.detect.signs import is_masked
+from seamgate.detect.signs import Candidate, Label, is_masked
 
 # A word with a number in it, or one that is a value itself, could be another secret.
 _NAME = r"(?<![\w.=\\-])(?<!(?<!name): )-*+((?![\w.-]*\d\d)[A-Za-z_][\w.-]*+|{foreign})"
+_NAME_AND_SIGN = r"([A-Za-z_]++)(?:=|: )"
 _MADE_OF_WORDS = ("word", "phrase", "almost a word", "joined words")
 _SHORTEST, _SHORTEST_WORD, _LONGEST = 8, 16, 16 << 10
-_key_label = lru_cache(4096)(key_label)
 
 
 def is_label(name: bytes) -> bool:
     """Whether a name such as `DB_PASSWORD` marks its value as a credential."""
-    # Only the end of a longer name counts, so the cache need not hold more.
-    return _key_label(name[-LONGEST_NAME - 1 :]) is not None
+    return key_label(name) is not None
 
 
 def label_at(text: bytes, start: int) -> str:
     """The label that the finding at `start` stands under, or ""."""
     lead = text[max(start - 100, 0) : start]
+    # Most stand right after their label.
+    name = regex(_NAME_AND_SIGN).fullmatch(lead, lead.rfind(b"\n") + 1)
+    if name and is_label(name[1]):
+        return name[1].decode()
     # A label is on the finding's line, unless that holds nothing else but a field's name.
-    lines = regex(r"\n|\\+n").split(lead)
-    lead = b"\n".join(lines[-2:]) if regex(r"\W*(?:value\W*)?").fullmatch(lines[-1]) else lines[-1]
-    for name in reversed(regex(_NAME).findall(lead)):
-        if is_label(name):
-            return str(name, "utf-8")
+    *above, line = lead.replace(b"\\n", b"\n").split(b"\n")
+    if above and regex(r"\W*(?:value\W*)?").fullmatch(line):
+        line = b"%b\n%b" % (above[-1], line)
+    for word in reversed(regex(_NAME).findall(line)):
+        if is_label(word):
+            return str(word, "utf-8")
     return ""
 
 
@@ -42,7 +45,7 @@ def printed_label(command: bytes) -> bytes | None:
     """The label of the credential that a command prints, if it prints one."""
     view = views.unescaped(command)
     label = commands.printed_label(view.content if view else command)
-    return label and label.name
+    return label.name if label else None
 
 
 def is_distinctive(value: bytes) -> bool:
@@ -94,4 +97,4 @@ def _anywhere() -> Label:
 
 
 def _is_secret(value: bytes, label: Label) -> bool:
-    return is_masked(value, label.over(0, len(value), 0, "quoted", "map entry"))
+    return is_masked(value, Candidate(label, 0, len(value), 0, ("quoted", "map entry")))

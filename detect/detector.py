@@ -10,14 +10,14 @@ from functools import cache, cached_property, lru_cache
 from importlib import metadata
 from operator import itemgetter, lt
 from pathlib import Path
-from typing import cast, get_args
+from typing import get_args
 
 import platformdirs
 
 from seamgate.detect import views
 from seamgate.detect.finding import MARKERS, OPENING, THRESHOLD, Finding, Sign, Verdict
-from seamgate.detect.labels import any_stem, key_label
-from seamgate.detect.lexicon import DATA, data, end_of, expand, regex
+from seamgate.detect.labels import key_label
+from seamgate.detect.lexicon import DATA, cues, data, end_of, regex
 from seamgate.detect.names import CATALOGUE, KNOWN_VALUE, RuleInfo, RuleKind, built_in
 from seamgate.detect.patterns import KnownValues, PatternSet
 from seamgate.detect.prefilter import Prefilter
@@ -32,9 +32,11 @@ from seamgate.detect.readers import (
     tokens,
 )
 from seamgate.detect.search import Group, Search
-from seamgate.detect.signs import CandidateReader, masked
+from seamgate.detect.signs import FOUND, TOKEN, Candidate, CandidateReader, masked
 
 __all__ = ["Detector", "Finding"]
+
+_BRACKET = OPENING[0]
 
 
 class Detector:
@@ -53,7 +55,7 @@ class Detector:
         cache_directory: Path | None = None,
     ) -> None:
         patterns = patterns or {}
-        pattern_set = PatternSet([(name, pattern.encode()) for name, pattern in patterns.items()])
+        pattern_set = PatternSet(patterns.items())
         directory = cache_directory or platformdirs.user_cache_path("seamgate")
         named, groups = disabled | enabled, []
         self.rules = list(built_in().values())
@@ -72,8 +74,11 @@ class Detector:
         self.active = (enabled | defaults) - disabled
         own = self.active & built_in().keys() - {KNOWN_VALUE, CATALOGUE}
         groups += [_built_in(directory, on) for on in {built_in()[name].default for name in own}]
+        # A default rule is enabled to give it an action or a scope, and then each rule must report.
+        kinds = () if enabled & defaults else ("token", "catalogue")
+        final = {rule.name for rule in self.rules if rule.kind in kinds}
         self._search = Search(
-            _encodings(directory), groups, pattern_set, KnownValues(), self.active
+            _encodings(directory), groups, pattern_set, KnownValues(), self.active, final
         )
         if own:
             _warm_up(directory)
@@ -96,8 +101,8 @@ class Detector:
 
     def scan(self, texts: Sequence[bytes]) -> dict[int, list[Finding]]:
         """The findings of each text that has any, by its index: sorted, and maybe overlapping."""
-        found = self._search.run([self._blank(t) if OPENING in t else t for t in texts])
-        return {n: self._in_order(cast("list[Finding]", each)) for n, each in found.items() if each}
+        found = self._search.run([self._blank(t) if _BRACKET in t else t for t in texts])
+        return {n: self._in_order(each) for n, each in found.items() if each}  # type: ignore[arg-type]
 
     def explain(self, text: bytes) -> list[Verdict]:
         """Each candidate in a text, masked or not, with the signs that decided it."""
@@ -131,7 +136,7 @@ class Detector:
         if not (label := key_label(key)):
             return []
         start = end_of(r"\s*(?:{schemes} +)?", value)
-        candidate = label.over(start, len(value.rstrip()), start, "quoted", "map entry")
+        candidate = Candidate(label, start, len(value.rstrip()), start, ("quoted", "map entry"))
         return masked(value, [candidate])
 
     def find_printed(self, label: bytes, output: bytes) -> list[Finding]:
@@ -147,16 +152,18 @@ class Detector:
         def stars(marker: re.Match[bytes]) -> bytes:
             return b"*" * len(marker[0]) if marker[1].decode() in self._ranks else marker[0]
 
-        return MARKERS.sub(stars, text)
+        return MARKERS.sub(stars, text) if OPENING in text else text
 
     def _precedence(self, verdict: Verdict) -> tuple[bool, int, int]:
         return not verdict.masked, self._ranks[verdict.rule], -verdict.score
 
     def _in_order(self, findings: list[Finding]) -> list[Finding]:
         """Sorted, and without what a rule found both in the text and in a view of it."""
-        if all(map(lt, map(itemgetter(1), findings), map(itemgetter(0), findings[1:]))):
+        if len(findings) == 1 or all(
+            map(lt, map(itemgetter(1), findings), map(itemgetter(0), findings[1:]))
+        ):
             return findings
-        findings.sort(key=lambda one: (one.start, -one.end, self._ranks[one.rule], one.rule))
+        findings.sort(key=lambda one: (one[0], -one[1], self._ranks[one[2]], one[2]))
         reached: dict[str, int] = {}
         kept = []
         for finding in findings:
@@ -177,8 +184,8 @@ def _key_rule(key: bytes) -> str | None:
 @cache
 def _encodings(cache_directory: Path) -> Prefilter:
     # Running on to the line break makes a cue match once a line, and not once an escape.
-    cues = [[rf"(?:{encoding.pattern})[^\n]*\n"] for encoding in views.ENCODINGS]
-    return Prefilter(cues, cache_directory)
+    lines = [[rf"(?:{encoding.pattern})[^\n]*\n"] for encoding in views.ENCODINGS]
+    return Prefilter(lines, cache_directory)
 
 
 @cache
@@ -191,6 +198,7 @@ def _built_in(cache_directory: Path, default: bool) -> Group:
         for reader in module.readers()
         if default == (reader.rule is None or built_in()[reader.rule].default)
     ]
+    readers.sort(key=lambda reader: (0, TOKEN, FOUND).index(reader.yields_to))
     return Group(readers, Prefilter([_cues(reader) for reader in readers], cache_directory))
 
 
@@ -207,9 +215,7 @@ def _warm_up(cache_directory: Path) -> None:
 
 
 def _cues(reader: CandidateReader) -> list[str]:
-    """A reader's cues, in which each line may start with any margin."""
-    cues = [cue.replace("{newline}", r"\r?\n[^\n]*") for cue in reader.cues]
-    return [expand(cue) for cue in cues]
+    return [cue for pattern in reader.cues for cue in cues(pattern)]
 
 
 @cache
@@ -222,7 +228,7 @@ class _Everywhere:
     """Stands in for a prefilter, to read also the labels whose values no cue would show."""
 
     def scan(self, text: bytes) -> dict[int, list[int]]:
-        ends = [stem.end() for stem in regex(any_stem()).finditer(text.lower())]
+        ends = [stem.end() for stem in regex("{stems}").finditer(text.lower())]
         return {0: ends} if ends else {}
 
 

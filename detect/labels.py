@@ -1,30 +1,14 @@
 """What a name such as `DB_PASSWORD`, `x-api-key` or `密码` says of its value."""
 
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from seamgate.detect.finding import Sign
-from seamgate.detect.lexicon import branching, data, listed, regex, stems, terms
+from seamgate.detect.lexicon import data, listed, regex, terms
 from seamgate.detect.shapes import is_jumbled, words
-from seamgate.detect.signs import Candidate, sign
+from seamgate.detect.signs import Label, sign
 
 LONGEST_NAME = 120
-
-
-class Label(NamedTuple):
-    name: bytes
-    rule: str
-    signs: tuple[Sign, ...]
-    facts: frozenset[str]
-
-    @property
-    def weight(self) -> int:
-        return sum(each.weight for each in self.signs)
-
-    def over(self, start: int, end: int, origin: int, *facts: str) -> Candidate:
-        """The candidate that stands under this label."""
-        known = self.facts.union(facts)
-        return Candidate(start, end, self.rule, self.signs, known, origin, self.name)
 
 
 @cache
@@ -40,16 +24,11 @@ def _endings() -> tuple[bytes, ...]:
     return tuple({w.split("_")[-1].encode() for each in labels for w in listed(each["words"])})
 
 
-@cache
-def any_stem() -> str:
-    """A pattern for any label's word, in text that is in lower case."""
-    return stems("stems", branching)
-
-
-def place(name: str, rule: str, strength: str, description: str) -> Label:
+@lru_cache(maxsize=4096)
+def place(name: str, rule: str, strength: str, description: str, word: bytes = b"") -> Label:
     """A place that marks a value as a label would, such as a tool's flag."""
-    signs = (Sign(name, sign(strength).weight, description),)
-    return Label(b"", rule, signs, frozenset({name, rule, strength, "strong"}))
+    weight, facts = sign(strength).weight, frozenset({name, rule, strength, "strong"})
+    return Label(word, rule, (Sign(name, weight, description),), weight, facts)
 
 
 @lru_cache(maxsize=4096)
@@ -77,7 +56,8 @@ def _word(parts: list[bytes]) -> tuple[dict[str, Any] | None, list[bytes]]:
     *ahead, last = parts
     for split in range(1, len(last)):
         entry = entries.get(last[split:])
-        if entry and (entry.get("glued") or last[:split] in terms("owners", "issuers")):
+        owners = () if entry and "other_stems" in entry["groups"] else terms("owners", "issuers")
+        if entry and (entry.get("glued") or last[:split] in owners):
             return entry, [*ahead, last[:split]]
     return None, []
 
@@ -110,13 +90,17 @@ def _reading(name: bytes, parts: list[bytes], end: int) -> Label | None:
     tier = next(each for each in ("strong", "weak", "faint") if f"{each}_stems" in entry["groups"])
     facts = {rule, tier, *entry["groups"], *(each.name for each in signs)}
     facts.update(["names its owner"] * is_owned, ["in capitals"] * name.isupper())
-    return Label(name, rule, signs, frozenset(facts))
+    return Label(name, rule, signs, sum(each.weight for each in signs), frozenset(facts))
 
 
 def key_label(key: bytes) -> Label | None:
     """The label of a map's key or a table's column, where `key` alone is too common to count."""
+    return _key_label(key) if len(key) <= LONGEST_NAME else None
+
+
+@lru_cache(maxsize=4096)
+def _key_label(key: bytes) -> Label | None:
     if key.lower().endswith(b"cookie"):
-        return place("cookie", "cookie", "plausible label", "It is a cookie.")._replace(name=key)
-    has_stem = len(key) <= LONGEST_NAME and regex(any_stem()).search(key.lower())
-    label = label_of(key) if has_stem else None
+        return place("cookie", "cookie", "plausible label", "It is a cookie.", key)
+    label = label_of(key) if regex("{stems}").search(key.lower()) else None
     return label if label and label.weight > sign("faint label").weight else None

@@ -11,6 +11,9 @@ from typing import Any
 
 DATA = Path(__file__).with_name("data")
 
+_MOST_WORDS = 30
+_Join = Callable[[list[str]], str]
+
 
 @cache
 def data(name: str) -> dict[str, Any]:
@@ -57,7 +60,7 @@ def branching(words: Iterable[str]) -> str:
     return f"(?:{'|'.join(choices)})"
 
 
-def stems(group: str, join: Callable[[list[str]], str] = any_of) -> str:
+def _stems(group: str, join: _Join) -> str:
     """A pattern for the ends of a group of labels. What finds "key" finds "api_key" too."""
     labels = [label for label in data("lexicon")["label"] if group in label["groups"]]
     words = {word for label in labels for word in listed(label["words"])}
@@ -67,24 +70,42 @@ def stems(group: str, join: Callable[[list[str]], str] = any_of) -> str:
     return join(kept).replace("_", "[ _.-]?")
 
 
-def expand(pattern: str) -> str:
+def expand(pattern: str, join: _Join = any_of) -> str:
     """A pattern with each `{name}` written out. A long one may be laid out on several lines."""
     one_line = re.sub(r"\n *", "", pattern)
-    return re.sub(r"(?<!\\)\{([a-z_]+)\}", lambda name: _written_out(name[1]), one_line)
+    return re.sub(r"(?<!\\)\{([a-z_]+)\}", lambda name: _written_out(name[1], join), one_line)
 
 
 @cache
-def _written_out(name: str) -> str:
+def _written_out(name: str, join: _Join) -> str:
     lexicon = data("lexicon")
     if name in lexicon["fragments"]:
-        return f"(?:{expand(lexicon['fragments'][name])})"
-    return any_of(listed(lexicon["words"][name])) if name in lexicon["words"] else stems(name)
+        return f"(?:{expand(lexicon['fragments'][name], join)})"
+    return join(listed(lexicon["words"][name])) if name in lexicon["words"] else _stems(name, join)
+
+
+def cues(pattern: str) -> list[str]:
+    """A pattern for Hyperscan, in parts if it starts with more words than that can look for."""
+    # Each line may start with any margin.
+    pattern = pattern.replace("{newline}", r"\r?\n[^\n]*")
+    first = re.match(r"\(\?i:\{(\w+)\}\)", pattern)
+    if not (words := first and listed(data("lexicon")["words"].get(first[1], ""))):
+        return [expand(pattern)]
+    parts = (any_of(words[at : at + _MOST_WORDS]) for at in range(0, len(words), _MOST_WORDS))
+    return [f"(?i:{part}){expand(pattern.partition(')')[2])}" for part in parts]
 
 
 @cache
 def regex(pattern: str) -> re.Pattern[bytes]:
     """A pattern for UTF-8 bytes, compiled on first use. Outside ASCII, use no classes."""
-    return re.compile(expand(pattern).encode(), re.MULTILINE)
+    spelled = re.sub(r"\\.|\[(?:\\.|[^\\\]])+\]", _spelled_out, expand(pattern, branching))
+    return re.compile(spelled.encode(), re.MULTILINE)
+
+
+def _spelled_out(piece: re.Match[str]) -> str:
+    """A class with ranges in place of names, which `re` tests twice as quickly."""
+    ranges = {r"\w": "A-Za-z0-9_", r"\d": "0-9"} if piece[0][0] == "[" else {}
+    return re.sub(r"\\.", lambda escape: ranges.get(escape[0], escape[0]), piece[0])
 
 
 def end_of(pattern: str, text: bytes, start: int = 0, limit: int = sys.maxsize) -> int:

@@ -1,7 +1,9 @@
 """Users' own patterns and known values, searched together however many there are."""
 
 import base64
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 from urllib.parse import quote_plus
 
 import re2
@@ -15,6 +17,22 @@ _SHORT = 6
 _ANCHOR = r"(?<!\[)\^|\\\[\^|\$|\\[Az]"
 # At any depth of escaping.
 _JSON_STRING = r'[{\[:,]\s*+\\*+"(?=([^"]++)")'
+
+
+def compile_pattern(pattern: str) -> Any:
+    """Compile a user's pattern for matching UTF-8 bytes, in linear time."""
+    try:
+        return re2.compile(pattern.encode(), _options())
+    except re2.error as error:
+        # RE2 goes on to quote the pattern, which may spell out a secret.
+        cause = error.args[0].decode(errors="replace").partition(":")[0]
+        raise ValueError(f"is not an RE2 pattern: {cause}") from None
+
+
+def _options() -> Any:
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, 64 << 20
+    return options
 
 
 class KnownValues:
@@ -41,25 +59,20 @@ class KnownValues:
 class PatternSet:
     """Named RE2 patterns. A group named `secret` narrows what a pattern reports."""
 
-    def __init__(self, patterns: Sequence[tuple[str, bytes]]) -> None:
-        options = re2.Options()
-        options.log_errors = False
-        options.max_mem = 64 << 20
+    def __init__(self, patterns: Collection[tuple[str, str]]) -> None:
         self._patterns = []
-        self._set = re2.Set.SearchSet(options)
+        self._set = re2.Set.SearchSet(_options())
         for name, pattern in patterns:
             try:
-                compiled = re2.compile(pattern, options)
-            except re2.error as error:
-                # RE2 goes on to quote the pattern, which may spell out a secret.
-                cause = error.args[0].decode(errors="replace").partition(":")[0]
-                raise ValueError(f"rule {name!r} has a bad pattern: {cause}") from None
+                compiled = compile_pattern(pattern)
+            except ValueError as error:
+                raise ValueError(f"the pattern of rule {name!r} {error}") from None
             self._patterns.append((name, compiled, compiled.groupindex.get(b"secret", 0)))
-            self._set.Add(pattern)
+            self._set.Add(pattern.encode())
         # A set that runs out of memory reports no match. This pattern tells the two apart.
         self._set.Add(b"")
         self._set.Compile()
-        self._is_anchored = any(regex(_ANCHOR).search(pattern) for _, pattern in patterns)
+        self._is_anchored = any(re.search(_ANCHOR, pattern) for _, pattern in patterns)
 
     def may_match(self, joined: bytes) -> bool:
         """Whether any of the texts that were joined could hold a match."""

@@ -5,14 +5,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 from seamgate.detect import views
-from seamgate.detect.finding import Finding, Verdict
+from seamgate.detect.finding import THRESHOLD, Finding, Verdict
 from seamgate.detect.lexicon import regex
 from seamgate.detect.names import DEEP_ENCODING, MEDIA
 from seamgate.detect.patterns import KnownValues, PatternSet
-from seamgate.detect.signs import WHOLE, Candidate, CandidateReader, explain, is_masked
+from seamgate.detect.signs import (
+    FOUND,
+    TOKEN,
+    WHOLE,
+    Candidate,
+    CandidateReader,
+    explain,
+    is_masked,
+)
 from seamgate.detect.views import SHORTEST_BLOB, View
 
 # What is still encoded this many layers down is masked unread, which bounds the work.
@@ -23,9 +32,10 @@ PIECE, _OVERLAP = 1 << 20, 1 << 15
 _NEAR = 160
 _WIDEST_LINE = 1 << 14
 
-_ESC = 0x1B
+_ESC, _IS_MEDIA = 0x1B, itemgetter(2)
 # Such a candidate adds nothing to another rule's finding.
-_LAST_RESORTS = frozenset({"no label", "near a label", "near a password"})
+_ONLY_NEAR = (("near a label",), ("near a password",), ("literal nearby",))
+_FOUND, _TOKEN, _APART = bytes([FOUND]), bytes([TOKEN]), b' \r\n"='
 _WHOLE_LINES = CandidateReader((), lambda *_: (), reach=WHOLE)
 _IN_ESCAPE = r"(?<=\\)[nrtux]|(?<=%)[0-7][0-9A-F]"
 
@@ -52,6 +62,8 @@ class Search:
     patterns: PatternSet
     known: KnownValues
     active: Set[str]
+    tokens: Set[str] = frozenset()
+    """The rules whose findings a label need not report again."""
     explains: bool = False
     """Whether each candidate is reported, as a verdict, whether or not it is masked."""
 
@@ -63,20 +75,24 @@ class Search:
         without_blobs: Opened = []
         decoded: Opened = []
         documents: dict[int, View] = {}
+        opaque: list[tuple[int, bytes]] = []
         for index in [n for n, t in enumerate(texts) if len(t) >= SHORTEST_BLOB or _ESC in t]:
             text = texts[index]
-            if views.is_binary(text):
+            if not text.isascii() and views.is_binary(text):
                 if not views.is_media(text):
                     decoded.append((index, views.strings(text)))
                 elif MEDIA in self.active:
                     found[index].append(Finding(0, len(text), MEDIA))
-            elif blobs := list(views.blobs(text)):
+            elif blobs := views.blobs(text):
                 without_blobs.append((index, views.without_blobs(text, blobs)))
-                decoded += [(index, view) for blob in blobs if (view := blob.decoded(text))]
-                if not all(blob.is_media for blob in blobs):
-                    self._find_own([(index, text)], text, found)  # A long token is a blob too.
-                if MEDIA in self.active:
-                    found[index] += [Finding(*blob[:2], MEDIA) for blob in blobs if blob.is_media]
+                for start, end, is_media in blobs:
+                    if is_media and MEDIA in self.active:
+                        found[index].append(Finding(start, end, MEDIA))
+                    # Text in a picture's metadata is left as it is.
+                    elif not is_media and (view := views.text_in_blob(text, start, end)):
+                        decoded.append((index, view))
+                if not all(map(_IS_MEDIA, blobs)):
+                    opaque.append((index, text))
             elif len(text) > PIECE + 2 * _OVERLAP:
                 found[index] += self._in_pieces(text, layers)
             elif shown := views.without_colours(text):
@@ -88,6 +104,8 @@ class Search:
             else:
                 continue
             plain[index] = b""
+        if opaque:  # A long token is a blob too.
+            self._find_own(opaque, b"\n".join([text for _, text in opaque]), found)
         if opened := self._read(plain, found):
             decoded += [each for each in opened if each[0] not in documents]
         if without_blobs or decoded:
@@ -119,20 +137,21 @@ class Search:
         """Add what the texts hold as they stand, and open their encoded lines."""
         joined = b"\n".join([b"", *texts, b""])
         starts: list[int] = []
-        masked: dict[tuple[int, int, int], str] = {}
+        marks = bytearray()
         for readers, prefilter in self.groups:
-            for number, ends in sorted(prefilter.scan(joined).items()):
-                reader = readers[number]
-                if reader.rule is None or reader.rule in self.active:
-                    for index, span in _spans(texts, starts, ends, reader):
-                        if reader.lines:
-                            view = views.without_margins(texts[index], *span)
-                            proposed = reader.read(view.content, 0, len(view.content))
-                            inner = self._weighed(view.content, proposed, index, {})
-                            found[index] += view.locate(inner)
-                        else:
-                            proposed = reader.read(texts[index], *span)
-                            found[index] += self._weighed(texts[index], proposed, index, masked)
+            for number, ends in sorted(cued.items()) if (cued := prefilter.scan(joined)) else ():
+                reader, marks = readers[number], marks or bytearray(len(joined))
+                if least := reader.yields_to:
+                    ends[:] = [end for end in ends if marks[end - 2] < least]
+                if not ends or (reader.rule and reader.rule not in self.active):
+                    continue
+                for index, span in _spans(texts, starts, ends, reader):
+                    text = texts[index]
+                    if not reader.lines:
+                        found[index] += self._weighed(reader, text, span, marks, starts[index])
+                    elif size := len((view := views.without_margins(text, *span)).content):
+                        inner = self._weighed(reader, view.content, (0, size), bytearray(size), 0)
+                        found[index] += view.locate(inner)
         self._find_own(enumerate(texts), joined, found)
         encoded = self.encodings.scan(joined)
         return list(_opened(texts, starts, encoded)) if encoded else []
@@ -146,33 +165,39 @@ class Search:
                 ]
 
     def _weighed(
-        self,
-        text: bytes,
-        proposed: Iterable[Candidate | Finding],
-        index: int,
-        masked: dict[tuple[int, int, int], str],
+        self, reader: CandidateReader, text: bytes, span: Span, marks: bytearray, offset: int
     ) -> list[Finding | Verdict]:
-        """The verdicts on a reader's proposals. `masked` has the rule of each span found so far."""
+        """The verdicts on a reader's proposals. The text's `marks` are those from `offset` on."""
         found: list[Finding | Verdict] = []
-        for each in proposed:
-            if each.rule not in self.active:
-                continue
+        for each in reader.read(text, *span):
             if not isinstance(each, Candidate):
+                start, end, rule = each
                 found.append(each)
+                marks[offset + start : offset + end] = _FOUND * (end - start)
                 continue
-            start, end, rule, _, facts, origin, _ = each
+            rule, origin, facts, end = each.label.rule, each.origin, each.facts, each.end
             # A token is weighed without its prefix, and masked with it.
-            span = index, origin if "token" in facts else start, end
-            if span in masked and (masked[span] == rule or not facts.isdisjoint(_LAST_RESORTS)):
+            start = origin if "token" in facts else each.start
+            least = FOUND if facts[-1:] in _ONLY_NEAR else reader.yields_to
+            if (
+                least
+                and marks[offset + end - 1] >= least
+                and (least == FOUND or marks[offset + start])
+            ):
+                each.score = THRESHOLD
                 continue
             # What begins with the end of an escape is read once the text is decoded.
-            if text[origin - 1] in b"\\%" and regex(_IN_ESCAPE).match(text, origin):
+            if rule not in self.active or (
+                text[origin - 1] in b"\\%" and regex(_IN_ESCAPE).match(text, origin)
+            ):
                 continue
             if self.explains:
-                found.append(explain(text, each)._replace(start=span[1]))
-            elif is_masked(text, each):
-                masked[span] = rule
-                found.append(Finding(span[1], end, rule))
+                found.append(explain(text, each)._replace(start=start))
+            if is_masked(text, each):
+                found += () if self.explains else [tuple.__new__(Finding, (start, end, rule))]
+                is_token = rule in self.tokens and text[end : end + 1] in _APART
+                mark = _TOKEN if is_token and text[start - 1 : start] in _APART else _FOUND
+                marks[offset + start : offset + end] = mark * (end - start)
         return found
 
 
@@ -201,6 +226,10 @@ def _spans(
                 done = bisect_right(ends, ends[done] + _NEAR, done, limit)
             low, high = max(ends[first] - offset, 0), ends[done - 1] - offset
             floor, ceiling = max(low - extent, end, 0), min(high + ahead, len(text))
+            if floor > max(end, 0) and text.find(b" ", low - _NEAR // 4, low) < 0:
+                # A cue may end with a word of any length, and reaches back from that word's start.
+                floor = max(end, 0)
+                floor += max(len(text[floor:low].rstrip(views.DIGITS + b"=")) - extent, 0)
             low, high = text.rfind(b"\n", floor, low), text.find(b"\n", high, ceiling)
             for _ in range(lines):
                 if low < 0 and high < 0:

@@ -1,6 +1,7 @@
 """Tells what a generator made from what a person named or chose."""
 
 from functools import lru_cache
+from string import ascii_letters, digits
 
 from seamgate.detect.lexicon import regex, terms
 
@@ -25,12 +26,17 @@ _KNOWN_WORDS = (
     "requests",
     "credentials",
 )
+_KINDS = bytes.maketrans(f"{ascii_letters}{digits}".encode(), b"a" * 26 + b"A" * 26 + b"0" * 10)
+_CHANGES = (b"aA", b"AAa", b"a0", b"A0", b"0a", b"0A")
 _PART = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\x80-\xff]+"
 _HASH = r"(?:[a-z\d]{1,12}[-_:/.#])*(?:{uuid}|(?:0x)?(?!\d+\Z)(?:[\da-f]{16,}|[\dA-F]{16,}))\Z"
 _JUMBLED = (
     r"(?=[\w+/=.~-]{12,}+\Z)(?=[^a-z]*+[a-z])(?=[^A-Z]*+[A-Z])"
     r"(?>[\w+/-]*?(?:\d[A-Za-z]|[a-z][A-Z][A-Z0-9])){3}"
 )
+# After any prefix, with no more symbols among them than base64 has.
+_LONG = r""".*?[A-Za-z\d]{30}|(?:(?:[a-z\d]{1,10}+|[A-Z\d]{1,10}+)[_.-]){0,3}+
+    (?=[\w+/-]{30})(?!(?:[A-Za-z\d]{0,5}+[_+/-]){4})(?:[\w+/-]*?[_+/-])??{long_run}"""
 _ONE_CASE = r"(?:[\w-]{0,30}[_-])?(?=[A-Za-z\d]{30,}\Z)(?:[A-Za-z]*+\d++){3}"
 _ODDITY = r"\d|(?<=[A-Za-z])(?:[!@#$%^&*+~]|\?.)|[!@#$%^&*~](?=[A-Za-z])"
 
@@ -42,8 +48,9 @@ def words(name: bytes) -> list[bytes]:
 
 def is_wordy(value: bytes) -> bool:
     """Whether a value is mostly words. The longer it is, the less that happens by chance."""
-    parts = regex(_PART).findall(value)
-    if len(parts) > 1 + len(value) / 3:
+    # Counting where cases and digits change is enough to tell most random values.
+    kinds, most = value.translate(_KINDS), 1 + len(value) / 3
+    if sum(map(kinds.count, _CHANGES)) >= most or len(parts := regex(_PART).findall(value)) > most:
         return False
     parts = [part.lower() for part in parts]
     # Names hold a number or two, as in Ed25519PrivateKey, and are names still.
@@ -79,7 +86,7 @@ def shape_of(value: bytes) -> str:
     """The sign that says what a value is made of. A caller gives at most `SAMPLE` bytes of it."""
     if len(value) < 3:
         return "too short"
-    if regex("{byte_list}").match(value):
+    if b"," in value and regex("{byte_list}").match(value):
         return "opaque" if len(set(value.split(b","))) > 6 else "number"
     if value.isdigit():
         return "number" if len(value) < 11 or (len(value) == 13 and value < b"2") else "mixed"
@@ -89,7 +96,7 @@ def shape_of(value: bytes) -> str:
         return "hash"
     is_random = len(set(value)) > 5 and not is_wordy(value)
     if is_random and regex(_JUMBLED).match(value):
-        return "long and random" if regex(r"[A-Za-z\d]{30}").search(value) else "random"
+        return "long and random" if regex(_LONG).match(value) else "random"
     if is_random and regex(_ONE_CASE).match(value):
         return "long and random"
     if is_random and regex(r"[\w+/=.~:|$%-]{16,}\Z").match(value):

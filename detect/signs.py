@@ -5,6 +5,9 @@ from functools import cache, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from seamgate.detect.finding import THRESHOLD, Finding, Sign, Verdict
 from seamgate.detect.lexicon import data, end_of, regex, terms
 from seamgate.detect.shapes import SAMPLE, is_wordy, shape_of, words
@@ -12,24 +15,34 @@ from seamgate.detect.shapes import SAMPLE, is_wordy, shape_of, words
 WHOLE = 1 << 30
 """A reader's `reach` or `lines`, if it has no limit."""
 
+FOUND, TOKEN = 1, 2
+"""Marks on what is found so far: anything, or a provider's token that is a whole word."""
+
 _CONTEXT, _JUST_BEFORE = 100, 8
-# The parts of a candidate that a row can match.
-_FROM_START, _UP_TO_END = ("value", "after"), ("lead", "just_before", "before", "above")
 
 
-class Candidate(NamedTuple):
-    """A value that a reader proposes."""
+class Label(Struct, frozen=True, gc=False):
+    """What a name such as `DB_PASSWORD`, or a place such as a tool's flag, says of a value."""
 
-    start: int
-    end: int
+    name: bytes
     rule: str
     signs: tuple[Sign, ...]
-    """What its label or its place says."""
+    weight: int
     facts: frozenset[str]
-    """What else the reader saw, for the `when` and `unless` of other signs."""
+
+
+class Candidate(Struct, gc=False):
+    """A value that a reader proposes."""
+
+    label: Label
+    start: int
+    end: int
     origin: int
     """Where the label, the flag or the like begins."""
-    label: bytes = b""
+    facts: tuple[str, ...] = ()
+    """What else the reader saw, for the `when` and `unless` of signs."""
+    score: int | None = None
+    """Once it is weighed: its score, as far as it took to tell whether it is masked."""
 
 
 class CandidateReader(NamedTuple):
@@ -48,15 +61,31 @@ class CandidateReader(NamedTuple):
     """If not 0, it reads this many lines above and below a cue too, without their margins."""
     ahead: bool = True
     """Whether it needs what follows a cue on its line to see where a candidate starts."""
+    yields_to: int = 0
+    """If not 0, it passes over what is marked as high as this: `FOUND` or `TOKEN`."""
 
 
-class _Row(NamedTuple):
+_Matcher = Callable[[bytes], object]
+_Part = Callable[[bytes, Candidate], bytes]
+
+# What a row can match besides the value, the quickest first. All but `after` match up to their end.
+_PARTS: dict[str, _Part] = {
+    "after": lambda text, it: text[it.end : it.end + _CONTEXT],
+    "lead": lambda text, it: text[max(it.origin, it.start - SAMPLE) : it.start],
+    "just_before": lambda text, it: text[max(it.origin - _JUST_BEFORE, 0) : it.origin],
+    "before": lambda text, it: text[max(it.origin - _CONTEXT, 0) : it.origin].rpartition(b"\n")[2],
+    "above": lambda text, it: text[max(it.origin - _CONTEXT, 0) : it.origin],
+}
+
+
+class _Row(Struct, frozen=True):
     """A row of the table that has conditions."""
 
     sign: Sign
     when: list[set[str]]
     unless: set[str]
-    patterns: list[tuple[str, Callable[[bytes], object]]]
+    value: _Matcher | None
+    context: list[tuple[_Part, _Matcher]]
     test: Callable[[bytes, bytes], bool] | None
     hope: int = 0
     """The most that this row and the later ones can add."""
@@ -69,82 +98,86 @@ def sign(name: str) -> Sign:
 
 
 def is_masked(text: bytes, candidate: Candidate) -> bool:
-    return sum([each.weight for each in _signs(text, candidate, hurry=True)]) >= THRESHOLD
+    if candidate.score is None:
+        candidate.score = _weigh(text, candidate, THRESHOLD)[0]
+    return candidate.score >= THRESHOLD
 
 
 def explain(text: bytes, candidate: Candidate) -> Verdict:
-    signs = tuple(_signs(text, candidate, hurry=False))
-    return Verdict(*candidate[:3], signs, candidate.label.decode(errors="replace"))
+    label, (_, shape, applied) = candidate.label, _weigh(text, candidate, -WHOLE)
+    signs = (*label.signs, *map(sign, filter(None, [shape, *applied])))
+    name = label.name.decode(errors="replace")
+    return Verdict(candidate.start, candidate.end, label.rule, signs, name)
 
 
 def masked(text: bytes, candidates: Iterable[Candidate]) -> list[Finding]:
-    return [Finding(*each[:3]) for each in candidates if is_masked(text, each)]
+    return [Finding(it.start, it.end, it.label.rule) for it in candidates if is_masked(text, it)]
 
 
-def _signs(text: bytes, candidate: Candidate, *, hurry: bool) -> list[Sign]:
-    """The signs that apply. In a hurry, they stop once no later one could get the value masked."""
-    start, end, rule, given, known, origin, label = candidate
-    value = text[start : min(end, start + SAMPLE)]
-    shape = "" if "certain" in known else shape_of(value)
-    signs = [*given, sign(shape)] if shape else [*given]
-    score, applied = sum([each.weight for each in signs]), set[str]()
-    above = text[max(origin - _CONTEXT, 0) : origin]
-    parts = {
-        "value": value,
-        "lead": text[max(origin, start - SAMPLE) : start],
-        "after": text[end : end + _CONTEXT],
-        "just_before": above[-_JUST_BEFORE:],
-        "before": above.rpartition(b"\n")[2],
-        "above": above,
-    }
-    for row, when, unless, patterns, test, hope in _rows("" if shape else rule, known, shape):
-        if hurry and score + hope < THRESHOLD:
+def _weigh(text: bytes, candidate: Candidate, goal: int) -> tuple[int, str, list[str]]:
+    """The score, the shape and the rows that apply. It stops once the goal is out of reach."""
+    label, value = (
+        candidate.label,
+        text[candidate.start : min(candidate.end, candidate.start + SAMPLE)],
+    )
+    shape = "" if "certain" in label.facts else shape_of(value)
+    score, rows = _plan(label.facts, candidate.facts, shape, label.weight)
+    applied: list[str] = []
+    for row in rows:
+        if score + row.hope < goal:
             break
-        if (unless and unless & applied) or (when and any(map(applied.isdisjoint, when))):
+        if (
+            (applied and not row.unless.isdisjoint(applied))
+            or (row.when and any(choice.isdisjoint(applied) for choice in row.when))
+            or (row.value and not row.value(value))
+        ):
             continue
-        for part, matches in patterns:
-            if not matches(parts[part]):
+        for part, matches in row.context:
+            if not matches(part(text, candidate)):
                 break
         else:
-            if not test or test(value, label):
-                applied.add(row.name)
-                signs.append(row)
-                score += row.weight
-    return signs
+            if not row.test or row.test(value, label.name):
+                applied.append(row.sign.name)
+                score += row.sign.weight
+    return score, shape, applied
 
 
 @cache
-def _table(rule: str) -> list[_Row]:
-    """The rows with conditions that weigh a certain rule's candidates, or for "" all others."""
-    return [
-        _Row(
-            sign(name),
-            [set(choice.split("|")) for choice in row.get("when", ())],
-            set(row.get("unless", ())),
-            [(part, _matcher(part, row[part])) for part in parts],
-            _TESTS.get(name),
-        )
-        for name, row in data("signs").items()
-        for parts in [[part for part in (*_FROM_START, *_UP_TO_END) if part in row]]
-        if row.get("on", "") == rule and ("when" in row or parts or name in _TESTS)
-    ]
+def _table() -> list[tuple[str, _Row]]:
+    """The rows with conditions, each with the rule that it is `on`, if any."""
+    rows = []
+    for name, row in data("signs").items():
+        context = [(_PARTS[part], _matcher(part, row[part])) for part in _PARTS if part in row]
+        value = regex(row["value"]).match if "value" in row else None
+        when = [set(choice.split("|")) for choice in row.get("when", ())]
+        if when or value or context or name in _TESTS:
+            unless, test = set(row.get("unless", ())), _TESTS.get(name)
+            rows.append((row.get("on", ""), _Row(sign(name), when, unless, value, context, test)))
+    return rows
+
+
+def _matcher(part: str, pattern: str) -> _Matcher:
+    return regex(pattern).match if part == "after" else regex(rf"(?:{pattern})\Z").search
 
 
 @lru_cache(maxsize=2048)
-def _rows(rule: str, known: frozenset[str], shape: str) -> list[_Row]:
-    """The rows that can bear on a candidate with these facts, less the conditions that are met."""
-    facts = {*known, shape, *data("signs").get(shape, {}).get("is", ())}
+def _plan(
+    known: frozenset[str], seen: tuple[str, ...], shape: str, score: int
+) -> tuple[int, list[_Row]]:
+    """The score with the shape's, and the rows that can bear on it, less the conditions met."""
+    facts = {*known, *seen, shape, *data("signs").get(shape, {}).get("is", ())}
     rows: dict[str, _Row] = {}
-    for row in _table(rule):
-        if facts.isdisjoint(row.unless):
+    for rule, row in _table():
+        if (not rule if shape else rule in known) and facts.isdisjoint(row.unless):
             when = [choice & rows.keys() for choice in row.when if facts.isdisjoint(choice)]
             if all(when):
-                rows[row.sign.name] = _Row(row.sign, when, row.unless & rows.keys(), *row[3:])
-    # What can add weight goes first, so that any later sign against a value can end the weighing.
-    first = _with_conditions(rows, lambda weight: weight > 0)
+                rows[row.sign.name] = replace(row, when=when, unless=row.unless & rows.keys())
+    score += sign(shape).weight if shape else 0
+    # A value that falls short is settled soonest by the rows that could help it.
+    first = _with_conditions(rows, lambda weight: weight > 0) if score < THRESHOLD else {}
     ordered = list((first | _with_conditions(rows, bool)).values())
-    hopes = accumulate(max(row.sign.weight, 0) for row in reversed(ordered))
-    return [row._replace(hope=hope) for row, hope in zip(ordered, [*hopes][::-1], strict=True)]
+    hopes = [*accumulate(max(row.sign.weight, 0) for row in reversed(ordered))][::-1]
+    return score, [replace(row, hope=hope) for row, hope in zip(ordered, hopes, strict=True)]
 
 
 def _with_conditions(rows: dict[str, _Row], is_wanted: Callable[[int], bool]) -> dict[str, _Row]:
@@ -154,10 +187,6 @@ def _with_conditions(rows: dict[str, _Row], is_wanted: Callable[[int], bool]) ->
         if is_wanted(row.sign.weight) or name in needed:
             needed.update([name], row.unless, *row.when)
     return {name: row for name, row in rows.items() if name in needed}
-
-
-def _matcher(part: str, pattern: str) -> Callable[[bytes], object]:
-    return regex(pattern).match if part in _FROM_START else regex(rf"(?:{pattern})\Z").search
 
 
 def _is_placeholder(value: bytes, _label: bytes = b"") -> bool:

@@ -2,6 +2,7 @@
 
 import binascii
 import html
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -34,11 +35,12 @@ _LETTERS = {b"\\n": b"\n", b"\\r": b"\r", b"\\t": b"\t", b"\\e": b"\x1b", b"\\03
 # From a JSON string's first line break to its end.
 _LATER_LINES = r'(\\n(?<!\\\\n)(?:[^"\\]++|\\.)*+)'
 
-_DIGITS = f"{ascii_letters}{digits}+/_-".encode()
-# Four digits of base64 stand for three bytes of ASCII text, or for one ideograph.
-_ASCII_QUAD = "[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][A-Za-z0-9+/_-]"
-_CJK_QUAD = "[56][I-LYZabo-r4-7][CGKOSWaeimquy26+-][A-Za-z0-9+/_-]"
-_BASE64_TEXT = f"(?:{_ASCII_QUAD * 4}|{_CJK_QUAD * 2})"
+DIGITS = f"{ascii_letters}{digits}+/_-".encode()
+# How four digits of base64 start that stand for three bytes of ASCII text, or for one ideograph.
+_ASCII_QUAD = ("[CDI-Za-f]", "[AC-HQS-Xgi-nwyz0-3]", "[ABEFIJMNQRUVYZcdghklopstwx014589]")
+_CJK_QUAD = ("[56]", "[I-LYZabo-r4-7]", "[CGKOSWaeimquy26+-]")
+_ASCII, _CJK = (f"{''.join(quad)}[A-Za-z0-9+/_-]" for quad in (_ASCII_QUAD, _CJK_QUAD))
+_BASE64_TEXT = f"(?:{_ASCII * 4}|{_CJK * 2})"
 _BASE64_RUN = r"(?:[\w+/-]{60,}+\r?\n[ \t]*+(?=[\w+/-]++={0,2}(?:\r?$|[\"'])))*+[\w+/-]*+={0,2}"
 _WRAP = r"(?:\r?\n *+|(?:\\+r)?\\+n)"
 _BLOB = rf"""(?:[\w+/-]{{60,80}}+(?:{_WRAP}[\w+/-]{{60,80}}+(?![\w+/-]))++(?:{_WRAP}[\w+/-]*+(?==))?
@@ -47,20 +49,30 @@ _READABLE = r"(?:[\t\n\r\x1b -~]|[\xc2-\xef][\x80-\xbf]{1,2}){4,}+"
 
 
 def _marking(marked: bytes) -> bytes:
-    """A table that turns these bytes into x, so that `find` can look for a run of them."""
-    return bytes(ord("x") if byte in marked else byte for byte in range(256))
+    """A table that turns these bytes into x and others into spaces, so that `find` can see runs."""
+    return bytes(b" x"[byte in marked] for byte in range(256))
 
 
-_MARK_BASE64, _MARK_TEXT = _marking(_DIGITS + b"\\"), _marking(bytes(range(32, 127)) + b"\t\r\n")
+_MARK_BASE64, _MARK_TEXT = _marking(DIGITS + b"\\"), _marking(bytes(range(32, 127)) + b"\t\r\n")
+# For each byte, a bit for each place in either kind of quad at which it can stand.
+_PLACES = bytes(
+    sum(
+        bool(re.match(digits_there, chr(byte))) << bit
+        for bit, digits_there in enumerate((*_ASCII_QUAD, "$", *_CJK_QUAD))
+    )
+    for byte in range(256)
+)
 _STANDARD = bytes.maketrans(b"-_", b"+/")
+_CAPITALS = ascii_letters[26:].encode()
 _NUMBERS = f"{digits} \t".encode()
+# These need no space after them. A quote is one only if it opens no literal.
+_MARK = r"""[!%|;#]|//|--|>>?(?=>>> |[^>]|\Z)|'(?=[^']*+(?:'[^']*+'[^']*+)*+\Z)"""
 _LEADING_WORDS = r"(?:[ \t]*+(?!-\s|>>>|In \[)\S{1,60}+[ \t]){0,8}+"
 
 _AROUND = 100
 SHORTEST_BLOB = 256
-# Wrapped base64 that is shorter may be a private key. A blob's ends stay, so that a label or a
-# prefix before it still finds all of it.
-_SHORTEST_WRAPPED_BLOB, _BLOB_HEAD, _BLOB_TAIL = 4096, 96, 48
+# Wrapped base64 that is shorter may be a private key.
+_WRAPPED_BLOB, _BLOB_HEAD, _BLOB_TAIL = 4096, 96, 48
 
 
 class View(NamedTuple):
@@ -134,13 +146,14 @@ def without_colours(text: bytes) -> View | None:
 
 def documents_apart(text: bytes) -> tuple[View, View] | None:
     """JSON without the later lines of its strings, and all of it unescaped."""
-    if not text.startswith((b'{"', b'[{"', b'["', b'"')) or b"\\n" not in text or b"\n" in text:
+    if not text.startswith((b'{"', b'[{"', b'["', b'"')) or b"\n" in text or b"\\n" not in text:
         return None
     if regex(r'\\[^"\\/bfnrtu]').search(text.replace(b"\\\\", b"")):
         return None  # It is no JSON, and a backslash in it may stand for itself.
-    sources, whole = regex(_LATER_LINES).split(text), unescaped(text)
+    sources = regex(_LATER_LINES).split(text)
+    whole = View.of(0, regex(f"({_BACKSLASH})").split(text), _unescape)
     # The line break stays, to end a bare value, and to stand for the rest of a quoted one.
-    return whole and (View.of(0, sources, lambda lines: lines[:2]), whole)
+    return View.of(0, sources, lambda lines: lines[:2]), whole
 
 
 def _open_escapes(text: bytes, start: int, end: int) -> Iterator[View]:
@@ -163,7 +176,7 @@ def _open_form_fields(text: bytes, start: int, end: int) -> Iterator[View]:
 
 def _open_base64(text: bytes, done: int, limit: int) -> Iterator[View]:
     while encoded := regex(_BASE64_TEXT).search(text, done, limit):
-        start = done + len(text[done : encoded.start()].rstrip(_DIGITS))
+        start = done + len(text[done : encoded.start()].rstrip(DIGITS))
         # The letter of an escape, or the digits of one, are not part of the run.
         if escape := regex(_ESCAPE).match(text, max(start - 1, 0)):
             start = max(start, escape.end())
@@ -188,31 +201,34 @@ def _text_of_base64(run: bytes) -> bytes:
 def without_margins(text: bytes, start: int, end: int) -> View:
     """Lines without line numbers, diff and comment marks, or any prefix that neighbours share."""
     lines = text[start:end].split(b"\n")
-    known = [end_of("{margin}", line) for line in lines]
-    heads = [_first_words(line, at) for line, at in zip(lines, known, strict=True)]
-    shared = [0, *(_shared(*pair) for pair in pairwise(heads)), 0]
+    margin = regex("{margin}").match
+    known = [found.end() if (found := margin(line)) else 0 for line in lines]
+    rests = [line[width:] for line, width in zip(lines, known, strict=True)]
+    shared = [0, *map(_shared, rests, rests[1:]), 0]
     sources = [b""]
-    for line, width, head, (above, below) in zip(
-        lines, known, heads, pairwise(shared), strict=True
+    for line, width, rest, above, below in zip(
+        lines, known, rests, shared, shared[1:], strict=False
     ):
         if count := min(above, below) or above or below:
-            width = end_of("{margin}", line, width + sum(map(len, head[:count])))
+            width = end_of("{margin}", line, width + sum(map(len, _first_words(rest)[:count])))
         sources += (line[:width], line[width:] + b"\n")
     sources[-1] = sources[-1][:-1]
     return View.of(start, sources, lambda _margin: b"")
 
 
-def _first_words(line: bytes, start: int) -> list[bytes]:
-    """The words that could be a margin: those before any list item or prompt."""
-    return regex(r"[ \t]*\S+[ \t]?").findall(line, start, end_of(_LEADING_WORDS, line, start))
+def _first_words(line: bytes) -> list[bytes]:
+    """The marks and the words that could be a margin: those before any list item or prompt."""
+    mark = end_of(_MARK, line)
+    words = regex(r"[ \t]*\S+[ \t]?").findall(line, mark, end_of(_LEADING_WORDS, line, mark))
+    return [line[:mark], *words] if mark else words
 
 
-def _shared(words: list[bytes], others: list[bytes]) -> int:
+def _shared(line: bytes, other: bytes) -> int:
     """How many words two lines start with that differ only in their numbers."""
-    pairs = zip(words, others, strict=False)
-    alike = (
-        one.translate(None, _NUMBERS) == other.translate(None, _NUMBERS) for one, other in pairs
-    )
+    if line[:40].translate(None, _NUMBERS)[:1] != other[:40].translate(None, _NUMBERS)[:1]:
+        return 0
+    pairs = zip(_first_words(line), _first_words(other), strict=False)
+    alike = (one.translate(None, _NUMBERS) == two.translate(None, _NUMBERS) for one, two in pairs)
     return sum(takewhile(bool, alike))
 
 
@@ -231,53 +247,70 @@ ENCODINGS = (
 )
 
 
-class Blob(NamedTuple):
-    """A long run of base64, in which only chance could spell a secret."""
-
-    start: int
-    end: int
-    is_media: bool
-
-    def decoded(self, text: bytes) -> View | None:
-        """Its text, if it holds any. That in a picture's metadata is left as it is."""
-        if self.is_media:
-            return None
-        view = View.of(self.start, [b"", text[self.start : self.end]], _text_of_base64)
-        return view if view.content else None
+Blob = tuple[int, int, bool]
+"""A long run of base64, in which only chance could spell a secret, and whether it is media."""
 
 
-def blobs(text: bytes) -> Iterator[Blob]:
-    # Every fifth byte is enough to show that most texts have none.
-    if b"x" * 48 not in text[::5].translate(_MARK_BASE64, b"\r\n"):
-        return
-    marked, end = text.translate(_MARK_BASE64), 0
+def blobs(text: bytes) -> list[Blob]:
+    # Every eighth byte is enough to show that most texts have none.
+    if b"x" * 30 not in text[::8].translate(_MARK_BASE64, b"\r\n"):
+        return []
+    marked, end, found = text.translate(_MARK_BASE64), 0, []
     while (start := marked.find(b"x" * 60, end)) >= 0:
-        start = end_of(rf"(?:{_BACKSLASH})++|\\++", text, start)
-        end = end_of(_BLOB, text, start)
-        if len(run := text[start:end]) < SHORTEST_BLOB:
-            continue
-        holds_media = regex("{media}").match(run) is not None
-        is_wrapped = b"\n" in run or b"\\n" in run
-        if holds_media or _is_opaque(run, _SHORTEST_WRAPPED_BLOB if is_wrapped else SHORTEST_BLOB):
-            yield Blob(start, end, holds_media)
+        end = marked.find(b" ", start) % (len(text) + 1)
+        if is_plain := end - start > 80 and text.find(b"\\", start, end) < 0:
+            end += text.count(b"=", end, end + 2) * text.startswith(b"=", end)
+        else:
+            start = end_of(rf"(?:{_BACKSLASH})++|\\++", text, start)
+            end = end_of(_BLOB, text, start)
+        if end - start >= SHORTEST_BLOB:
+            run = text[start:end]
+            is_wrapped = not is_plain and (b"\n" in run or b"\\n" in run)
+            holds_media = regex("{media}").match(run) is not None
+            if holds_media or (_is_opaque(run) and (not is_wrapped or len(run) >= _WRAPPED_BLOB)):
+                found.append((start, end, holds_media))
+    return found
 
 
-def _is_opaque(run: bytes, shortest: int) -> bool:
+def _is_opaque(run: bytes) -> bool:
     """Whether a run is in one alphabet of base64, with as many capitals as that has."""
-    if len(run) < shortest or ((b"+" in run or b"/" in run) and (b"_" in run or b"-" in run)):
+    plus, slash, dash, underscore = b"+/-_"
+    if (plus in run or slash in run) and (dash in run or underscore in run):
         return False
-    samples = (run[at : at + 128] for at in (len(run) // 4, len(run) // 2))
-    return all(
-        30 < len(part.translate(None, ascii_letters[26:].encode())) < 104 for part in samples
+    quarter = len(run) // 4
+    first, second = run[quarter : quarter + 128], run[2 * quarter : 2 * quarter + 128]
+    return (
+        30
+        < len(first.translate(None, _CAPITALS))
+        < 104
+        > len(second.translate(None, _CAPITALS))
+        > 30
     )
 
 
+def text_in_blob(text: bytes, start: int, end: int) -> View | None:
+    """The text that a blob holds, if it holds any."""
+    if ord("\\") not in (run := text[start:end]):
+        # As one number, the run is searched for six quads of text at every offset at once.
+        places = int.from_bytes(run.translate(_PLACES, b" \r\n"), "little")
+        quads = places & places >> 9 & places >> 18
+        pairs = quads & quads >> 32
+        if not pairs & pairs >> 64 & pairs >> 128:
+            return None
+    view = View.of(start, [b"", run], _text_of_base64)
+    return view if view.content else None
+
+
 def without_blobs(text: bytes, found: Iterable[Blob]) -> View:
-    cuts: list[int] = []
+    """Of each blob only the ends stay, so that a label or a prefix before it finds all of it."""
+    sources, parts, done = list[bytes](), list[bytes](), 0
     for start, end, holds_media in found:
-        cuts += start + (0 if holds_media else _BLOB_HEAD), end - _BLOB_TAIL
-    sources = [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
-    return View.of(0, sources, lambda _middle: b"")
+        head, tail = start + (0 if holds_media else _BLOB_HEAD), end - _BLOB_TAIL
+        before, kept = text[done:head], text[tail:end].rstrip(b"=")
+        sources += before, text[head:tail], kept, b""
+        parts += before, b"", kept, b"0000"  # The lexicon's `no_blob` says why.
+        done = tail + len(kept)
+    return View(b"".join([*parts, rest := text[done:]]), 0, [*sources, rest], [*parts, rest])
 
 
 def is_media(data: bytes) -> bool:
@@ -287,7 +320,7 @@ def is_media(data: bytes) -> bool:
 def is_binary(data: bytes) -> bool:
     """Whether bytes are no text in any encoding, so that chance could spell an address in them."""
     sample = data[:4096]
-    if sample.isascii() or "\ufffd" not in sample.decode(errors="replace")[:-1]:
+    if "\ufffd" not in sample.decode(errors="replace")[:-1]:
         return False
     controls = len(sample) - len(sample.translate(None, bytes([*range(1, 8), *range(14, 27)])))
     return controls > len(sample) // 32 or (is_media(data) and b"\xef\xbf\xbd" not in sample)

@@ -2,22 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated
 
-import re2
 from pydantic import AfterValidator
 
+from seamgate.detect.patterns import compile_pattern
 
-def compile_pattern(pattern: str) -> Any:
-    """Compile a pattern for matching UTF-8 bytes."""
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern.encode(), options)
-    except re2.error as error:
-        # RE2 goes on to quote the pattern, which may spell out a secret.
-        cause = error.args[0].decode(errors="replace").partition(":")[0]
-        raise ValueError(f"is not an RE2 pattern: {cause}") from None
+__all__ = ["Pattern", "compile_pattern", "globs"]
 
 
 def globs(patterns: Iterable[str], ending: str = "") -> re.Pattern[str]:

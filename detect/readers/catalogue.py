@@ -15,11 +15,11 @@ from typing import Any
 
 import re2
 
-from seamgate.detect.labels import Label, place
+from seamgate.detect.labels import place
 from seamgate.detect.lexicon import data, listed
 from seamgate.detect.names import RuleInfo, built_in
 from seamgate.detect.prefilter import cached
-from seamgate.detect.signs import WHOLE, Candidate, CandidateReader
+from seamgate.detect.signs import WHOLE, Candidate, CandidateReader, Label
 
 # A token that is a prefix and one run of characters, and the least and the most of those.
 _PREFIXED = (
@@ -78,4 +78,4 @@ def _read(
         if match.end() - position > 2:
             first, position = match.span()
         facts = ("after a provider's name",) * (first - match.start() > 1)
-        yield label.over(start + first, start + position, start + match.start(), *facts)
+        yield Candidate(label, start + first, start + position, start + match.start(), facts)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from seamgate.detect.labels import Label, key_label, place
+from seamgate.detect.labels import key_label, place
 from seamgate.detect.lexicon import any_of, branching, data, end_of, listed, regex
 from seamgate.detect.readers.values import ValueSpan, proposals, read_value
-from seamgate.detect.signs import Candidate, CandidateReader
+from seamgate.detect.signs import Candidate, CandidateReader, Label
 
 # Arguments are apart by spaces, by a continued line, or as the items of a list.
 _GAP = r"""(?:(?:[ \t]|\\\r?\n)++|["'], ?["'](?=-)|["'], ?)"""
@@ -103,10 +103,10 @@ def _argument(text: bytes, origin: int, at: int, until: bytes) -> ValueSpan | No
     if opened := regex(r"""["'][^\s"',]*[:%]\Z""").search(text, origin, at):
         whole = read_value(text, opened.start())
         if whole and whole.kind == "quoted" and whole.end > at:
-            return whole._replace(start=at)
+            return ValueSpan(at, whole.end, whole.kind)
     value = read_value(text, at)
     stop = text.rfind(until, at, value.end) if value and until else -1
-    return value._replace(end=stop) if value and stop > value.start else value
+    return ValueSpan(value.start, stop, value.kind) if value and stop > value.start else value
 
 
 def printed_label(command: bytes) -> Label | None:
@@ -123,7 +123,7 @@ def answer(text: bytes, start: int, label: Label, *facts: str) -> Iterator[Candi
     """The candidate on the first line from `start` that is not blank."""
     if line := regex(_ANSWER).match(text, start):
         kind = "bare" if line.lastindex == 3 else "quoted"
-        yield label.over(*line.span(line.lastindex or 0), start, kind, "answer", *facts)
+        yield Candidate(label, *line.span(line.lastindex or 0), start, (kind, "answer", *facts))
 
 
 def _answers(text: bytes, start: int, end: int) -> Iterator[Candidate]:

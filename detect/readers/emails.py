@@ -35,16 +35,13 @@ def _read(text: bytes, start: int, end: int) -> Iterator[Candidate | Finding]:
         word = text[at - 64 if at > 64 else 0 : at]
         lead = word.rstrip(_PLAIN)
         first = at - len(word) + len(lead)
-        if (
-            is_plain
-            and lead[-1:] in b' \n\t"<,=('
-            and text[first : first + 1].isalnum()
-            and not domain[2]
-            and _is_top_level(domain[1])
-        ):
-            yield new(Finding, (first, last, "email"))
-        elif local := regex(_LOCAL_PART).search(word):
-            label = place("address", "email", "certain", "It has the form of an email address.")
+        if lead[-1:] not in b' \n\t"<,=(' or not text[first : first + 1].isalnum():
+            if not (local := regex(_LOCAL_PART).search(word)):
+                continue
             first = at - len(word) + local.start(1)
-            facts = () if _is_top_level(domain[1]) else ("rare domain",)
-            yield label.over(first, domain.end(1), first, *facts)
+        elif is_plain and not domain[2] and _is_top_level(domain[1]):
+            yield new(Finding, (first, last, "email"))
+            continue
+        label = place("address", "email", "certain", "It has the form of an email address.")
+        facts = () if _is_top_level(domain[1]) else ("rare domain",)
+        yield Candidate(label, first, domain.end(1), first, facts)

@@ -7,10 +7,10 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from seamgate.detect.labels import Label, place
+from seamgate.detect.labels import place
 from seamgate.detect.lexicon import data, listed, regex
 from seamgate.detect.readers.values import ValueSpan, proposals, read_value
-from seamgate.detect.signs import Candidate, CandidateReader
+from seamgate.detect.signs import FOUND, Candidate, CandidateReader, Label
 
 
 def readers() -> list[CandidateReader]:
@@ -27,6 +27,7 @@ def _reader(form: dict[str, Any]) -> CandidateReader:
         form["rule"],
         form.get("reach", 400),
         form.get("lines", 0),
+        yields_to=FOUND if form.get("last_resort") else 0,
     )
 
 
@@ -49,7 +50,7 @@ def _read(
         if not value or value.start == value.end:
             continue
         if is_certain:
-            yield Candidate(*value[:2], label.rule, label.signs, label.facts, match.start())
+            yield Candidate(label, value.start, value.end, match.start())
         else:
             yield from proposals(text, label, value, match.start())
 
@@ -58,7 +59,7 @@ def _checked(text: bytes, value: ValueSpan, checks: list[str]) -> ValueSpan | No
     """The value, if it passes a check. Its last group may be the next word, so it may go."""
     for end in (value.end, text.rfind(b" ", value.start, value.end)):
         if end > value.start and any(_passes(check, text[value.start : end]) for check in checks):
-            return value._replace(end=end)
+            return ValueSpan(value.start, end, value.kind)
     return None
 
 

@@ -2,23 +2,28 @@
 
 import binascii
 from collections.abc import Iterator
+from string import hexdigits
 
 from seamgate.detect.finding import Finding
 from seamgate.detect.lexicon import regex
-from seamgate.detect.shapes import SAMPLE, is_wordy, shape_of
+from seamgate.detect.shapes import SAMPLE, is_wordy
 from seamgate.detect.signs import WHOLE, CandidateReader
 
 _RULE = "private-key"
 _EDGE = r"-{4,5} ?%s[A-Z0-9 ]{0,30}(?:PRIVATE KEY(?: BLOCK)?|Static key V1) ?-{4,5}"
 _HEADER, _FOOTER = _EDGE % "BEGIN", _EDGE % "END"
 # What nearly every line of a key holds, and no hash and few names.
-_MIXED = r"[0-9+]{base_digit}*[G-Zg-z]{base_digit}{34,}"
+_MIXED = r"[0-9+]{base_digit}*[G-Zg-z]{base_digit}{33,}[A-Za-z1-9+/]"
 _KEY_SIGN = rf"""(?P<private>{_HEADER}|Private-Lines: \d+)|(?P<public>-----BEGIN |Public-Lines: )
     |(?<![A-Za-z0-9+/\\])\+?(?:(?P<known>{{key_starts}})|{{base_digit}}{{64}}){{base_digit}}*+={{0,2}}"""
 # Whatever lies between two lines is their frame: a margin, quotes, escapes or PEM's own headers.
 _RUN_START = r"(?:\\[nr]|\\u000[aA]|(?<![A-Za-z0-9+/\\]))"
 _NEXT_LINE = rf"""(?:(?!----|Private-)[\s\S]){{0,240}}?{_RUN_START}
     ((?=[a-z0-9+/]*+[A-Z])(?![A-F0-9]{{40}})(?:{{base_digit}}{{40,}}+%s)={{0,2}})"""
+# Below a header, lines with no frame are taken in one go.
+_PLAIN_LINES = (
+    r"\r?\n((?:(?:{base_digit}{70}|{base_digit}{64})\r?\n)+(?:{base_digit}{70}|{base_digit}{64})$)"
+)
 # Between a header and its footer, lines may have been wrapped anew.
 _ANY_WIDTH = r"|(?=[A-Za-z+/]*+\d++[A-Za-z]++\d){base_digit}{14,}+"
 _SHORT_LINE = rf"""{_RUN_START}(=?(?!\+-){{base_digit}}++={{0,2}})
@@ -31,7 +36,13 @@ Span = tuple[int, int]
 
 
 def readers() -> list[CandidateReader]:
-    cues = (_HEADER, _FOOTER, "Private-Lines: ", "{key_starts}", rf"{_MIXED}[^A-Za-z0-9+/]")
+    cues = (
+        _HEADER,
+        _FOOTER,
+        "Private-Lines: ",
+        "{key_starts}",
+        rf"{_MIXED}{{no_blob}}[^A-Za-z0-9+/=_-]",
+    )
     return [CandidateReader(cues, _keys, _RULE, reach=WHOLE)]
 
 
@@ -57,6 +68,8 @@ def _lines(text: bytes, position: int, lines: list[Span]) -> list[Span]:
     is_closed = not lines and regex(_FOOTER).match(
         text, max(text.find(b"----", position), position)
     )
+    if not lines and (plain := regex(_PLAIN_LINES).match(text, position)):
+        lines, position = [plain.span(1)], plain.end()
     next_line = regex(_NEXT_LINE % (_ANY_WIDTH if is_closed else "")).match
     while not (lines and text[position - 1] == ord("=")) and (line := next_line(text, position)):
         lines.append(line.span(1))
@@ -68,7 +81,7 @@ def _lines(text: bytes, position: int, lines: list[Span]) -> list[Span]:
             text, position, limit
         )
         is_tail = short[1].endswith(b"=") or _is_random(short[1])
-        if (is_tail or (footer and lines)) and not is_margin:
+        if (is_tail or (footer and (lines or len(short[1]) > 11))) and not is_margin:
             lines.append(short.span(1))
         if not footer:
             break
@@ -76,12 +89,8 @@ def _lines(text: bytes, position: int, lines: list[Span]) -> list[Span]:
 
 
 def _is_random(line: bytes) -> bool:
-    return (
-        len(line) > 7
-        and len(set(line)) > 4
-        and not is_wordy(line)
-        and shape_of(line[:SAMPLE]) != "hash"
-    )
+    is_hash = len(line) > 15 and not line.strip(hexdigits.encode())
+    return len(line) > 7 and len(set(line[:24])) > 4 and not is_hash and not is_wordy(line[:SAMPLE])
 
 
 def _is_headless_key(text: bytes, lines: list[Span]) -> bool:

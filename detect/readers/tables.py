@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from seamgate.detect.labels import Label, key_label, place
+from seamgate.detect.labels import key_label, place
 from seamgate.detect.lexicon import end_of, regex
-from seamgate.detect.signs import WHOLE, Candidate, CandidateReader, sign
+from seamgate.detect.signs import WHOLE, Candidate, CandidateReader, Label, sign
 
 _WIDEST = 2000
 _COLUMN = r"(?:{strong}|(?i:token|credentials?))(?:[ _]\w{1,12})?"
@@ -17,7 +17,7 @@ _INSERT = r"(?i)insert into [^\s(]{1,80}+\s*+\(([^()]{1,1000}+)\)\s*+values"
 _ROW_ITEM = (
     r"""\s*+(?:'((?:[^'"\\\n]|\\.|'')*+)'|"([^"\\\n]*+)"|(?:[^,()'"\n]|\([^()\n]*+\))*+)\s*+[,)]"""
 )
-_SECRET_KIND = r"""kind"?: "?Secret"?,?\r?$"""
+_SECRET_KIND = r"""kind"?: ["']?[Ss]ecret["']?,?\r?$"""
 _COOKIE_HEADER = r"""(?i:cookies?["']?\]?(?: ?[:=] ?|(?<=["']), ?|, (?=\w*(?:sid|sess))|[ ]
     |, ?["']?value["']?: ?)\[?["'`]?|\s-b ["']?)
     (?=[\w.%$\[\]-]{1,80}=)"""
@@ -89,7 +89,7 @@ def _rows(text: bytes, end: int, delimiter: bytes, names: list[bytes]) -> Iterat
         for number, cell in enumerate(cells, -len(cells)):
             if number in columns and (value := regex(_CELL).fullmatch(cell)) and value[1]:
                 first, last = start + value.start(1), start + value.end(1)
-                yield columns[number].over(first, last, first, "quoted", "cell")
+                yield Candidate(columns[number], first, last, first, ("quoted", "cell"))
             start += len(cell) + 1
 
 
@@ -103,7 +103,7 @@ def _inserts(text: bytes, position: int, end: int) -> Iterator[Candidate]:
                 position = item.end()
                 if item.lastindex and item[item.lastindex] and number in columns:
                     first, last = item.span(item.lastindex)
-                    yield columns[number].over(first, last, first, "quoted", "cell")
+                    yield Candidate(columns[number], first, last, first, ("quoted", "cell"))
                 if item[0].endswith(b")"):
                     break
                 number += 1
@@ -112,17 +112,17 @@ def _inserts(text: bytes, position: int, end: int) -> Iterator[Candidate]:
 def _manifests(text: bytes, start: int, end: int) -> Iterator[Candidate]:
     """The values of a Kubernetes Secret, whatever their keys are called."""
     label = place("Secret's data", "secret", "sure label", "It is data of a Kubernetes Secret.")
-    entries = regex(r"""( *+)(?:"?[\w.-]++"?: ++["']?|(?=\S++\r?$))([^\s"'\\]*+)[^\n]*+\n?""")
+    entries = regex(r"""([ \t]*+)(?:"?[\w.-]++"?: ++["']?|(?=\S++\r?$))([^\s"'\\]*+)[^\n]*+\n?""")
     for stop in [*(line.start() for line in regex("^ *--").finditer(text, start, end)), end]:
         if regex(_SECRET_KIND).search(text, start, stop):
-            for block in regex(r'^( *+)"?(?:data|stringData)"?:(?: \{)?\r?\n').finditer(
+            for block in regex(r'^([ \t]*+)"?(?:data|stringData)"?:(?: \{)?\r?\n').finditer(
                 text, start, stop
             ):
                 at = block.end()
                 while (entry := entries.match(text, at)) and len(entry[1]) > len(block[1]):
                     at = entry.end()
                     if entry[2]:
-                        yield label.over(*entry.span(2), entry.start(2), "quoted")
+                        yield Candidate(label, *entry.span(2), entry.start(2), ("quoted",))
         start = stop
 
 
@@ -133,8 +133,8 @@ def cookies(text: bytes, start: int) -> Iterator[Candidate]:
         if cookie[2] and not regex("(?i){cookie_settings}").match(cookie[1]):
             is_session = regex("(?i){session_cookies}|{stem}").search(cookie[1])
             strength = "sure label" if is_session else "vague label"
-            label = place("cookie", "cookie", strength, "It is a cookie's value.")
-            yield label._replace(name=cookie[1]).over(*cookie.span(2), cookie.start(), "quoted")
+            label = place("cookie", "cookie", strength, "It is a cookie's value.", cookie[1])
+            yield Candidate(label, *cookie.span(2), cookie.start(), ("quoted",))
 
 
 def _cookie_headers(text: bytes, start: int, end: int) -> Iterator[Candidate]:

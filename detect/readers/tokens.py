@@ -4,15 +4,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from seamgate.detect.finding import Finding
-from seamgate.detect.labels import Label, place
+from seamgate.detect.labels import place
 from seamgate.detect.lexicon import any_of, branching, data, listed, regex
-from seamgate.detect.signs import Candidate, CandidateReader
+from seamgate.detect.signs import Candidate, CandidateReader, Label
 
 # Some tools cut out a token's middle and keep its end.
 _ELIDED = r"(?:(?:\.\.\.|…)[\w-]{3,}+)?"
-# A token starts no later than a word does.
-_STARTS_WORD = r"(?<![A-Za-z0-9])"
 _SHORT_PREFIX, _WHOLE, _REACH = 4, 20, 100
 
 
@@ -47,14 +44,14 @@ def _providers() -> tuple[str, dict[bytes, tuple[Label, str, bool]]]:
     return branching(prefix.decode() for prefix in by_prefix), by_prefix
 
 
-def _read(text: bytes, start: int, end: int) -> Iterator[Candidate | Finding]:
+def _read(text: bytes, start: int, end: int) -> Iterator[Candidate]:
     prefixes, by_prefix = _providers()
     while prefix := regex(prefixes).search(text, start, end):
         first, start = prefix.start(), prefix.start() + 1
         label, pattern, inside_words = by_prefix[prefix[0]]
-        starts_word = regex(_STARTS_WORD).match(text, first)
+        starts_word = not text[first - 1 : first].isalnum()
         body = (starts_word or inside_words) and regex(pattern).match(text, prefix.end())
         if body and (starts_word or len(body[1]) >= _WHOLE):
             start = prefix.end() + len(body[0].rstrip(b"."))
             facts = ("token",) if starts_word else ("token", "inside a word")
-            yield label.over(prefix.end(), start, first, *facts)
+            yield Candidate(label, prefix.end(), start, first, facts)

@@ -76,7 +76,7 @@ def test_an_example_is_found_wherever_it_lies_among_the_prefilters_blocks(detect
 def test_the_data_has_no_misspelt_key():
     known = {"examples", "counterexamples", "rule", "name", "description", "strength", "pattern"}
     known |= {"groups", "glued", "words", "wraps", "needs", "value", "cue", "checks", "lines"}
-    known |= {"also_after", "reach"}
+    known |= {"also_after", "reach", "last_resort"}
     known |= {"names", "flags", "joined_flags", "position", "after_user", "until"}
     known |= {"prefixes", "symbols", "shortest", "inside_words"}
     assert {key for entry in ENTRIES for key in entry} <= known
