@@ -90,6 +90,12 @@ class Addresses(Writer):
         )
 
 
+class HomePaths(Writer):
+    def tool_output(self) -> str:
+        home = f"/home/{self.random.choice(('ada', 'boris', 'chen'))}/work"
+        return "\n".join(f"{home}/src/{self.hex(6)}.py:{n}: {self.prose(30)}" for n in range(200))
+
+
 class ColouredLog(Writer):
     def tool_output(self) -> str:
         return self.lines(10_000)

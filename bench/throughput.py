@@ -60,6 +60,7 @@ WIDE = (
     Case("Events as JSON strings", strings=True),
     Case("JSON output", exporter={"encoding": "json"}),
     Case("Dense secrets", text.DenseSecrets, records=10_240),
+    Case("A home path on each of 200 lines", text.HomePaths, records=10_240),
     Case("Coloured logs", text.ColouredLog, records=10_240),
     Case("Near-misses", text.NearMisses, records=10_240),
     Case("Chinese text", text.Chinese),

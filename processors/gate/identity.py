@@ -12,15 +12,17 @@ from operator import attrgetter, lt
 from typing import Any
 
 from msgspec import DecodeError, json, msgpack, structs
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs
 from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from stringzilla import contains
 
 from seamgate.otlp.batch import Batch, Envelope, Record, Signal
 from seamgate.otlp.identity import Identity, Phase, Position, Progress, Role, Segment, Session, Step
 from seamgate.otlp.json.syntax import without_lone_surrogates
 from seamgate.otlp.repeats import RepeatCache
+from seamgate.otlp.text.fields import attribute, key_needle
 from seamgate.otlp.text.views import element_kind, shallow
 from seamgate.otlp.wire import field
 from seamgate.processors.gate.history import END
@@ -29,7 +31,6 @@ from seamgate.profiles.model import Numbering, Profile, Sessions
 # A relay merges requests, so within one, only time shows that another may have been lost.
 _LONGEST_PAUSE = 60 * 10**9
 _LARGEST_CACHED_ENVELOPE = 16 << 10
-_LONGEST_SKIMMED = 4096
 _NOWHERE, _NO_TRACE = Position(0, 0), (b"", bytes(16))
 _EVENT, _OPS = Role.EVENT, Role.OPS
 
@@ -85,7 +86,7 @@ class _Reader:
         stems = (re.escape(re.split(r"[*?\[]", each)[0].encode()) for each in it.attributes)
         self._may_be_own = re.compile(rb"\n[\x80-\xff]*[\0-\x7f](?:%b)" % b"|".join(stems)).match
         self.is_read = _keys(tuple(self.rules.gate_keys)).match
-        self.may_name = _keys(self.rules.id).search
+        self.id_needles = [key_needle(key.encode()) for key in self.rules.id]
 
     def claims(self, attributes: Sequence[bytes]) -> bool:
         keys = (
@@ -195,20 +196,23 @@ class _Reading:
             yield from spans
             return
         own = reader if reader.rules.by_trace else None
-        may_name, read, name = reader.may_name, _Span.FromString, reader.name
+        needles, read, name = reader.id_needles, _Span.FromString, reader.name
         trace_id, first = None, None
         for record in spans:
-            if len(data := record.data) > _LONGEST_SKIMMED or may_name(data):
-                yield record
-                continue
-            span, record.profile = read(data), name
-            time = span.end_time_unix_nano
-            if first and 0 < time < END and span.trace_id == trace_id:
-                at = Position(time, time)
-                record.identity = Identity(first.session, _EVENT, at, first.trace, False)
+            data = record.data
+            for needle in needles:
+                if contains(data, needle):
+                    yield record
+                    break
             else:
-                trace_id = span.trace_id
-                record.identity = first = self.by_trace(own, _span_time(span), trace_id)
+                span, record.profile = read(data), name
+                time = span.end_time_unix_nano
+                if first and 0 < time < END and span.trace_id == trace_id:
+                    at = Position(time, time)
+                    record.identity = Identity(first.session, _EVENT, at, first.trace, False)
+                else:
+                    trace_id = span.trace_id
+                    record.identity = first = self.by_trace(own, _span_time(span), trace_id)
 
     def metric(self, reader: _Reader, found: Found) -> Identity | None:
         # What the resource holds, such as a command line, is of the session that it names.
@@ -282,9 +286,8 @@ class _Reading:
 
 def names(record: Record, session: Session, rules: Sessions) -> bool:
     """Whether a record still holds its session's id as it was sent."""
-    value = AnyValue(string_value=session.id)
-    pairs = (KeyValue(key=key, value=value).SerializeToString() for key in rules.id)
-    return any(pair in record.data for pair in pairs)
+    value = session.id.encode()
+    return any(contains(record.data, attribute(key.encode(), value)) for key in rules.id)
 
 
 def _matcher(patterns: Iterable[str]) -> Callable[[str], object]:
