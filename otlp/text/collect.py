@@ -1,6 +1,6 @@
 """The distinct texts of messages, gathered without walking them in Python."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -111,16 +111,15 @@ def own_attributes(record: Any) -> list[Any]:
     return [point.attributes for point in getattr(record, choice).data_points] if choice else []
 
 
-def all_attributes(record: Any) -> Iterator[Any]:
+def all_attributes(record: Any) -> list[Any]:
     """Every list of attributes in a record."""
-    if (name := record.DESCRIPTOR.name) != "Metric":
-        yield record.attributes
-        if name == "Span":
-            yield from (each.attributes for each in (*record.events, *record.links))
-        return
-    yield record.metadata
-    choice = record.WhichOneof("data")
-    for point in getattr(record, choice).data_points if choice else ():
-        yield point.attributes
-        for exemplar in () if choice == "summary" else point.exemplars:
-            yield exemplar.filtered_attributes
+    if (name := record.DESCRIPTOR.name) == "Span":
+        return [record.attributes, *[it.attributes for it in (*record.events, *record.links)]]
+    if name != "Metric":
+        return [record.attributes]
+    lists, choice = [record.metadata], record.WhichOneof("data")
+    for point in getattr(record, choice).data_points[:] if choice else ():
+        lists.append(point.attributes)
+        if choice != "summary" and point.exemplars:
+            lists += [exemplar.filtered_attributes for exemplar in point.exemplars]
+    return lists

@@ -51,8 +51,9 @@ from seamgate.processors.redaction.rules import NO_EFFECT, Effect, Rules
 from seamgate.processors.redaction.screen import CUE, Hits, Screen
 from seamgate.processors.redaction.slices import Slices
 
-_GROUP, _ROUND_BYTES = 256, 2 << 20
-_LARGE, _MOST_SPLICED = 2 << 10, 24
+_GROUP, _GROUP_BYTES, _ROUND_BYTES = 256, 256 << 10, 2 << 20
+_LARGE, _LARGE_RECORD = 2 << 10, 4 << 10
+_MOST_SPLICED = 24
 _END = b"\0"
 """No attribute is this. It follows each record's own, once records are parsed as one."""
 _data, _envelope = attrgetter("data"), attrgetter("envelope")
@@ -136,12 +137,16 @@ def _rounds(records: list[Record]) -> Iterator[list[list[Record]]]:
 
 
 def _neighbours(records: list[Record]) -> Iterator[list[Record]]:
-    """Small records of one profile share the cost of collecting. A large one stands alone."""
+    """Records of one profile, and of about one size, share the cost of collecting."""
     for _, run in groupby(records, attrgetter("profile")):
         small = list(run)
-        if max(map(len, map(_data, small))) > 2 * _LARGE:
-            yield from ([record] for record in small if len(record.data) > 2 * _LARGE)
-            small = [record for record in small if len(record.data) <= 2 * _LARGE]
+        if max(map(len, map(_data, small))) > _LARGE_RECORD:
+            large = [it for it in small if _LARGE_RECORD < len(it.data) <= _GROUP_BYTES]
+            yield from ([it] for it in small if len(it.data) > _GROUP_BYTES)
+            ends = zip(accumulate(map(len, map(_data, large))), large, strict=True)
+            for _, some in groupby(ends, lambda it: it[0] // _GROUP_BYTES):
+                yield [record for _, record in some]
+            small = [it for it in small if len(it.data) <= _LARGE_RECORD]
         yield from (small[at : at + _GROUP] for at in range(0, len(small), _GROUP))
 
 
@@ -228,6 +233,7 @@ class _ProfileRedactor:
         attributes = self._kind.DESCRIPTOR.fields_by_name.get("attributes")
         self._number: int = attributes.number if attributes else 0
         self._end = wire.field(self._number, _END) if attributes else b""
+        self._outline = outline(self._kind).FromString
         self._attribute_cues = cues_of(layout)
         self._cues = self._attribute_cues - {layout.event_key} | layout.identity_keys
         self._attributes: Table[bytes, _Swap] = alike._attributes if alike else screen.cache.table()
@@ -241,26 +247,24 @@ class _ProfileRedactor:
     def collect(self, records: list[Record]) -> _Group:
         # A huge record is read in slices instead.
         run = _Run(list(map(_data, records)) if len(records[0].data) <= HUGE else [], self._end)
-        large: list[bytes] = []
-        if len(records) > 1:
-            own = Collected().add(flat_to_attributes(self._kind), run.data)
-        else:
-            own, large = self._collect(self._kind, run.data)
+        own, large = self._collect(self._kind, run.data, len(records[0].data) > _LARGE_RECORD)
         (attributes := set(own.attributes)).discard(_END)
         known, new = self._attributes.look_up(attributes)
         return _Group(self, records, run, own, known, new, Collected().add_pairs(new), large)
 
-    def _collect(self, kind: MessageClass, data: bytes) -> tuple[Collected, list[bytes]]:
+    def _collect(
+        self, kind: MessageClass, data: bytes, is_large: bool
+    ) -> tuple[Collected, list[bytes]]:
         own = Collected()
-        if len(data) <= 2 * _LARGE:
+        if not is_large:
             return own.add(flat_to_attributes(kind), data), []
         if not own.add(flat_to_pairs(kind), data).members:
             return own, []
         outer, own.members = own.members, []
         own.add(flat_to_pairs(KeyValue), b"".join([it for it in outer if len(it) > _LARGE]))
-        large = [it for it in own.members if len(it) > _LARGE and it not in self._members.clean]
+        large = {it for it in own.members if len(it) > _LARGE} - self._members.clean
         small = [it for it in (*outer, *own.members) if len(it) <= _LARGE]
-        return own.add_pairs(small + large), large
+        return own.add_pairs([*small, *large]), list(large)
 
     def redact(self, group: _Group, hits: Hits) -> list[_Result]:
         """What the records are to become. None changes yet."""
@@ -268,12 +272,15 @@ class _ProfileRedactor:
         if len(records[0].data) > HUGE:
             return [self.inspect(records[0])]
         plain, contextual = (own.plain(), own.contextual()) if own else ([], [])
-        if len(plain) + len(contextual) > MOST_NEEDLES and len(records) > 1:
-            halves = map(self.collect, (records[: len(records) // 2], records[len(records) // 2 :]))
-            screened = ((it, self._screen.hits(it.own, it.fresh)) for it in halves)
-            return [result for each in screened for result in self.redact(*each)]
         for member in group.large:
             self._judge_member(member, hits)
+        # A large record may hold a needle in a member that is known to be clean.
+        is_unclear = contextual and len(records[0].data) > _LARGE_RECORD
+        if len(records) > 1 and (is_unclear or len(plain) + len(contextual) > MOST_NEEDLES):
+            size = 1 if is_unclear else (len(records) + 1) // 2
+            parts = (self.collect(records[at : at + size]) for at in range(0, len(records), size))
+            screened = ((it, self._screen.hits(it.own, it.fresh)) for it in parts)
+            return [result for each in screened for result in self.redact(*each)]
 
         datas = group.run.parts.copy()
         effects: list[tuple[Effect, ...] | None] = [()] * len(records)
@@ -365,8 +372,10 @@ class _ProfileRedactor:
                 verdict = self._screen.of_person(text, verdict) if cue is CUE else None
             elif not (cue or verdict):
                 return None
-            elif cue or layout.is_metric or key in layout.identity_keys:
+            elif cue or key in layout.identity_keys:
                 verdict = None
+            elif verdict and layout.is_metric:
+                verdict = self._screen.in_series(text, verdict)
             if verdict and verdict.redacted is not None:
                 return _Swap(attribute(key, verdict.redacted), verdict.effect)
         try:
@@ -426,18 +435,19 @@ class _ProfileRedactor:
     def _with_swaps(
         self, data: bytes, swaps: dict[bytes, _Swap]
     ) -> tuple[bytes, tuple[Effect, ...] | None]:
-        message, effects = outline(self._kind).FromString(data), []
+        message, effects = self._outline(data), []
         for attributes in all_attributes(message):
-            pairs = attributes[:]
-            for at in reversed([at for at, pair in enumerate(pairs) if pair in swaps]):
-                swap = swaps[pairs[at]]
-                effects.append(swap.effect)
-                if swap.attribute is None:
-                    return data, None
-                if swap.attribute:
+            at = 0
+            for pair in attributes[:]:
+                if swap := swaps.get(pair):
+                    effects.append(swap.effect)
+                    if swap.attribute is None:
+                        return data, None
+                    if not swap.attribute:
+                        del attributes[at]
+                        continue
                     attributes[at] = swap.attribute
-                else:
-                    del attributes[at]
+                at += 1
         return message.SerializeToString() if effects else data, tuple(effects)
 
     # Envelopes
@@ -525,7 +535,7 @@ class _ProfileRedactor:
         if kind is KeyValue or kind is AnyValue:
             collected = Collected().add(flat(kind), data)
         else:
-            collected = self._collect(kind, data)[0]
+            collected = self._collect(kind, data, len(data) > _LARGE_RECORD)[0]
             collected.add_pairs(set(collected.attributes) - self._attributes.clean)
         return self._screen.hits(collected).within(collected, self._attribute_cues)
 

@@ -176,17 +176,20 @@ class Rules:
     def edits(self, text: bytes, merged: Iterable[Finding], hashing: Collection[str]) -> list[Edit]:
         return [Edit(a, b, self.marker(rule, text[a:b], hashing)) for a, b, rule in merged]
 
-    def redacted(self, text: bytes, findings: list[Finding]) -> tuple[bytes, dict[str, int]]:
+    def redacted(
+        self, text: bytes, findings: list[Finding], hashing: Collection[str] = ()
+    ) -> tuple[bytes, dict[str, int]]:
         """A text that stands anywhere, with the count for each rule. The findings are in order."""
         starts, ends, names = zip(*findings, strict=True)
         if any(map(gt, ends, starts[1:])):
             starts, ends, names = zip(*merge(findings), strict=True)
         counts = {name: names.count(name) for name in dict.fromkeys(names)}
-        if self._hashing.isdisjoint(counts):
+        if self._hashing.isdisjoint(counts) and not hashing:
             markers = list(map(masked, names))
         else:
             markers = [
-                self.marker(r, text[a:b]) for a, b, r in zip(starts, ends, names, strict=True)
+                self.marker(r, text[a:b], hashing)
+                for a, b, r in zip(starts, ends, names, strict=True)
             ]
         return replaced(text, starts, ends, markers), counts
 

@@ -224,6 +224,13 @@ class Screen:
             self._people.put(text, hashed, _weight(hashed))
         return hashed
 
+    def in_series(self, text: bytes, verdict: TextVerdict) -> TextVerdict:
+        """The verdict for a metric's attribute, in which personal data is hashed."""
+        if verdict.redacted is None:
+            return verdict
+        hashed = self.rules.redacted(text, merge(verdict.findings), self.rules.personal)[0]
+        return replace(verdict, redacted=None if may_unsettle(hashed) else hashed)
+
     def key_rule(self, key: bytes) -> str | None:
         # A marker in a key names a rule, such as github-token, and says nothing of the value.
         return self.detector.key_rule(MARKERS.sub(b"", key) if OPENING in key else key)
