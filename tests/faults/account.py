@@ -79,8 +79,8 @@ class Account:
         self.in_doubt = 0
         """Records of requests that got no answer. Each may have been committed, as a whole."""
         self.discarded = 0
-        self.zeroed_pages = 0
-        """Since the last salvage."""
+        self.unsalvaged = 0
+        """The pages that were damaged since the last salvage."""
         self.leaks = Counter()
         self._lock = threading.Lock()
 

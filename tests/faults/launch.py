@@ -15,10 +15,12 @@ def main():
     time.time = lambda: true_time() + offset[0]
 
     from seamgate.cli.main import main
+    from seamgate.service import maintenance
     from seamgate.spool import releases
 
     # Sessions here are short. With small steps their releases are long, and kills land inside them.
     releases._STEP = 100
+    maintenance._LONGEST_ROUND = 0.5  # So that a short life has its scrub.
     main()
 
 

@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from contextlib import contextmanager
+from itertools import takewhile
 
 from tests.faults import senders
 from tests.faults.account import UNIT, tags
@@ -16,6 +17,7 @@ from tests.support.gateway import eventually
 _SMALL_MIB, ROOMY_MIB = 8, 64
 _HARNESSES = 3
 _PAGE = 8192
+_FRAME = 24 + _PAGE
 
 
 class Ordeal:
@@ -75,16 +77,31 @@ class Ordeal:
             if len(inside) == 1 and inside <= numbers and stored[at] == 0:
                 self._account.count("machine: zeroed page")
                 self._account.sessions[inside.pop()].damaged = True
-                self._account.zeroed_pages += 1
+                self._account.unsalvaged += 1
                 path.write_bytes(stored[:at] + bytes(_PAGE) + stored[at + _PAGE :])
                 return
+
+    def _damage_the_log(self):
+        """In a page that a later commit wrote again, so that nothing at all may be lost."""
+        path = self._subject.directory / "spool.db-wal"
+        log = bytearray(path.read_bytes() if path.exists() else b"")
+        frames = range(32, len(log) - _FRAME + 1, _FRAME)
+        ours = list(takewhile(lambda at: log[at + 8 : at + 16] == log[16:24], frames))
+        commits = [at for at in ours if any(log[at + 4 : at + 8])]
+        # The last commit may be torn.
+        pages = [log[at : at + 4] for at in ours if commits[1:] and at <= commits[-2]]
+        if pages and pages[0] in pages[1:]:
+            self._account.count("machine: damaged log")
+            self._account.unsalvaged += 1
+            log[ours[0] + _FRAME // 2] ^= 1
+            path.write_bytes(log)
 
     def _stop(self, how):
         log = self._subject.stop(how)
         if "CORRUPT" in log:
             self._account.count("gateway: salvage")
-            self._account.expect(self._account.zeroed_pages, "a crash is never taken for damage")
-            self._account.zeroed_pages *= "What could be read was kept" not in log
+            self._account.expect(self._account.unsalvaged, "a crash is never taken for damage")
+            self._account.unsalvaged *= "What could be read was kept" not in log
         bugs = re.findall(r"(?<!upstream) failed: (?!it is damaged).*", log)
         self._account.expect(not bugs, f"no bug shows: {bugs[:1]}")
 
@@ -140,7 +157,7 @@ class Ordeal:
         self._stop(signal.SIGTERM if ending == "SIGTERM" else signal.SIGKILL)
         self._account.count(f"machine: {ending}")
         if chance.random() < 0.3:
-            chance.choice([self.damage, self._zero_a_page])()
+            chance.choice([self.damage, self._zero_a_page, self._damage_the_log])()
         return ending != "SIGTERM"
 
     def _change_moods(self):
