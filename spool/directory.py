@@ -58,11 +58,20 @@ def lock(directory: Path, patience: float) -> FileLock:
     return held
 
 
+def has_key(directory: Path) -> bool:
+    try:
+        return (directory / _KEY).stat().st_size > 0
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise unusable(directory, error) from None
+
+
 def installation_key(directory: Path) -> bytes:
     """Keys every hash. It has a file of its own, so that it outlives a corrupt database."""
     path = directory / _KEY
     try:
-        if not path.exists() or not path.stat().st_size:
+        if not has_key(directory):
             write_private(path, secrets.token_bytes(32))
         return path.read_bytes()
     except OSError as error:

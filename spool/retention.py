@@ -51,6 +51,7 @@ class Loss(StrEnum):
     EXPIRED = "expired"
     EVICTED = "evicted"
     CORRUPT = "corrupt"
+    KEY = "key"
     LOG = "log"
     MEMORY = "memory"
     FULL_MEMORY = "full_memory"
@@ -62,6 +63,8 @@ _WARNINGS = {
     "({:,}). Raise file_storage's max_size_mib to keep more.",
     Loss.CORRUPT: "The spool was damaged on disk. What could be read was kept, and the other "
     "records ({:,}) were dropped as corrupt.",
+    Loss.KEY: "The spool's key was lost, so its sessions go on as new ones: feedback does not "
+    "reach what they held, and what was struck or discarded can arrive again.",
     Loss.LOG: "A part of the spool's log was lost whole. The counts, and what sessions remember of "
     "their secrets, may lack the last requests before the crash.",
     Loss.MEMORY: "The damage reached what sessions remember of their secrets and struck texts. "
@@ -79,6 +82,11 @@ def note_loss(db: Db, loss: Loss, records: int = 0) -> None:
     db.execute("INSERT OR REPLACE INTO losses VALUES (?, ?, ?)", (loss, earlier + records, now))
     if now // _LOGGED_EVERY != at // _LOGGED_EVERY:
         _log.warning("%s", _WARNINGS[loss].format(earlier + records))
+
+
+def note_lost_key(db: Db) -> None:
+    if db.execute("SELECT 1 FROM sessions").fetchone():
+        note_loss(db, Loss.KEY)
 
 
 def warnings(db: Db) -> list[str]:

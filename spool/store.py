@@ -31,12 +31,15 @@ class Spool:
         with ExitStack() as opened:
             if self.has_directory or stored:
                 opened.callback(directory.lock(config.directory, patience).release)
-            keyed = create or stored
+            keyed, had_key = create or stored, directory.has_key(config.directory)
             self.key = (
                 directory.installation_key(config.directory) if keyed else secrets.token_bytes(32)
             )
             self.database = Database(config.directory if stored else None, salvage)
             opened.callback(self.database.close)
+            if stored and not had_key:
+                with suppress(SpoolError), self.database.transaction() as db:
+                    retention.note_lost_key(db)
             self._opened = opened.pop_all()
         self._offset = time.time() - _elapsed()
 

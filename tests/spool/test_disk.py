@@ -143,3 +143,12 @@ def test_writes_that_fail_are_refused_and_the_gateway_recovers(start, collector,
     gateway.send(message(7), feedback(8))
     gateway.drain()
     assert collector.seqs() == list(range(9))
+
+
+def test_a_key_that_was_lost_is_reported(start):
+    (gateway := start("FEEDBACK_ONLY")).send(message(0))
+    assert not gateway.status().warnings
+    gateway.stop()
+    (gateway.directory / "key").unlink()
+    [warning] = start("FEEDBACK_ONLY").status().warnings
+    assert "key was lost" in warning
