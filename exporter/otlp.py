@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from importlib.metadata import version
+from operator import attrgetter
 from typing import NamedTuple
 
 from isal import isal_zlib
@@ -67,7 +68,7 @@ class OtlpExporter(ABC):
         self._connections = asyncio.Semaphore(most_connections) if most_connections else None
 
     async def send(self, batch: Batch) -> Outcome:
-        if sum(len(record.data) for record in batch.records) < _SMALL_BATCH_BYTES:
+        if sum(map(len, map(attrgetter("data"), batch.records))) < _SMALL_BATCH_BYTES:
             request = self._pack(batch)
         else:
             request = await asyncio.to_thread(self._pack, batch)

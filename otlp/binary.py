@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from itertools import chain, groupby, repeat
+from functools import cache, lru_cache, partial
+from itertools import groupby, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -20,6 +20,8 @@ from seamgate.otlp.wire import fields, framing, header
 _RESOURCES, _CHILDREN = 1, 2
 _WHOLE_UP_TO = 2 << 20
 """Parsed in one piece, a request can take a hundred times its size, and stops all other threads."""
+_envelope, _data = attrgetter("envelope"), attrgetter("data")
+_child_header = lru_cache(1 << 13)(partial(header, _CHILDREN))
 
 
 def decode(signal: Signal, body: bytes) -> tuple[list[Record], list[Malformed]]:
@@ -40,18 +42,22 @@ def largest_record(body: bytes) -> int:
 
 
 def encode(batch: Batch) -> bytes:
+    """The records are copied once. Each resource's header is filled in as its size grows."""
     pieces: list[bytes] = []
-    runs = [
-        (envelope, list(map(attrgetter("data"), records)))
-        for envelope, records in groupby(batch.records, attrgetter("envelope"))
-    ]
-    for resource, in_resource in groupby(runs, lambda run: run[0].resource):
-        inside = [resource]
-        for envelope, records in in_resource:
-            headers = map(header, repeat(_CHILDREN), map(len, records))
-            framed = chain.from_iterable(zip(headers, records, strict=True))
-            inside += framing(_CHILDREN, [envelope.scope, *framed])
-        pieces += framing(_RESOURCES, inside)
+    resource, at, size = None, 0, 0
+    for envelope, records in groupby(batch.records, _envelope):
+        if envelope.resource != resource:
+            resource, at, size = envelope.resource, len(pieces), len(envelope.resource)
+            pieces += b"", resource
+        data = list(map(_data, records))
+        framed = data * 2
+        framed[::2], framed[1::2] = map(_child_header, map(len, data)), data
+        inside = len(envelope.scope) + sum(map(len, framed))
+        head = _child_header(inside)
+        size += len(head) + inside
+        pieces[at] = header(_RESOURCES, size)
+        pieces += head, envelope.scope
+        pieces += framed
     return b"".join(pieces)
 
 
