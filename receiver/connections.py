@@ -149,7 +149,9 @@ class Connection(asyncio.Protocol):
         self._server.waiting.pop(self, None)
         if self._alarm:
             self._alarm.cancel()
-        del self._parser  # It refers to this object, and the collector of cycles seldom runs.
+        # These refer to this object, and the collector of cycles seldom runs.
+        self._unanswered.clear()
+        del self._parser
 
     def pause_writing(self) -> None:
         self._is_clogged = True

@@ -111,6 +111,8 @@ class Intake:
     on_refused: OnRefused
 
     def accept(self, sent: Export, share: Share) -> asyncio.Future[Receipt]:
-        export = sent.inflated(SMALL) or sent
+        # Gzip ends with its size. If that is not true, the request only takes another way.
+        is_large = sent.compression == "gzip" and int.from_bytes(sent.body[-4:], "little") > SMALL
+        export = sent if is_large else sent.inflated(SMALL) or sent
         share.hold(len(export.body))
         return self.consume(export)
