@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 
 from seamgate.detect.finding import Finding
 from seamgate.otlp.text.fields import (
@@ -50,31 +51,29 @@ class JoinedText:
     With a `key`, the pieces stand under it in the maps of a list.
     """
 
-    __slots__ = ("findings", "holders", "key", "separator", "text")
+    __slots__ = ("_pieces", "findings", "holders", "key", "separator", "text")
 
     def __init__(
         self, holders: list[Field], separator: bytes = b"", key: bytes | None = None
     ) -> None:
         self.holders, self.separator, self.key = holders, separator, key
         self.findings: list[Finding] = []
+        self._pieces: list[Field] | None = None
         texts: list[bytes] = []
         for holder in holders:
             texts += holder.texts(key) if holder.value is None else [as_text(holder)]
         self.text = separator.join(texts)
 
     def pieces(self) -> list[Field]:
-        return [
-            piece
-            for holder in self.holders
-            for piece in (holder.cells(self.key) if holder.value is None else [holder])
-        ]
+        if self._pieces is None:
+            cells = (it.cells(self.key) if it.value is None else [it] for it in self.holders)
+            self._pieces = list(chain.from_iterable(cells))
+        return self._pieces
 
     @property
     def first(self) -> Field:
         """The field by whose place its findings are judged."""
-        if self.key is not None:
-            self.holders, self.key = self.pieces(), None
-        return self.holders[0]
+        return self.holders[0] if self.key is None else self.pieces()[0]
 
     def covered(self) -> bytes:
         """The stretches that are marked, each once."""
@@ -269,10 +268,9 @@ class EditPlan:
         return everywhere or bool(rule.concerns(self.event_type))
 
     def _plan(self, joined: JoinedText, edits: defaultdict[Field, list[Edit]]) -> None:
-        first = joined.first
-        if self._removes and all(map(self._is_removed, joined.holders)):
+        first, pieces, gap = joined.first, joined.pieces(), len(joined.separator)
+        if self._removes and all(map(self._is_removed, pieces if joined.key else joined.holders)):
             return
-        pieces, gap = joined.pieces(), len(joined.separator)
         sizes = [len(as_text(piece)) for piece in pieces]
         for index, edit in divide(self._removals(joined.findings), sizes, gap):
             if not self._is_identity(piece := pieces[index]) and not self.layout.protects(piece):

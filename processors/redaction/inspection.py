@@ -26,7 +26,16 @@ from seamgate.processors.redaction.edit_plan import (
 )
 from seamgate.processors.redaction.mask import IDENTITY
 from seamgate.processors.redaction.rules import Effect, copies_of, is_word
-from seamgate.processors.redaction.screen import CARD, FLAG, PAIR_VALUE, Hits, Screen, TextVerdict
+from seamgate.processors.redaction.screen import (
+    CARD,
+    FLAG,
+    PAIR_VALUE,
+    UNREAD,
+    Hits,
+    Screen,
+    TextVerdict,
+)
+from seamgate.processors.spans import Edit, divide, merge
 
 MOST_COUNTED = 200
 """With more copies than this, counting each costs more than one search for all."""
@@ -66,7 +75,7 @@ class Inspection:
         self.plan = EditPlan(screen.rules, layout, event_type or "")
         self._screen, self._rules, self._layout = screen, screen.rules, layout
         self._is_apart = event_type is None
-        self._columns: set[tuple[Field, bytes | None]] = set()
+        self._columns: dict[tuple[Field, bytes | None], JoinedText] = {}
         self._public: set[bytes] = set()
         """The lines of the whole certificates and public keys in those."""
         self._secrets: dict[Secret, None] = {}
@@ -100,7 +109,8 @@ class Inspection:
         return Effect(dict(plan.counts), tuple(self._secrets), own, taken, streamed, plan.withhold)
 
     def _look(self, fields: list[Field], hits: Hits) -> None:
-        plan, layout, columns = self.plan, self._layout, list[JoinedText]()
+        plan, layout = self.plan, self._layout
+        unread: list[Field] = []
         for field in fields:
             value = field.value
             if field.key in layout.person:
@@ -112,39 +122,51 @@ class Inspection:
             if not isinstance(value, bytes):
                 continue
             if value in hits.lines:
-                columns += self._column(field)
+                self._look_at_column(field)
             verdict = hits.texts.get(value)
+            if verdict is UNREAD:
+                unread.append(field)
+                continue
             is_event = field.key == layout.event_key and self._look_in_event(field, value, verdict)
             if verdict:
-                findings = verdict.findings
-                if self._public and value.strip() in self._public:
-                    # Alone, a certificate's line passes for a key's.
-                    findings = [
-                        it for it in findings if self._rules.kinds[it.rule] != "private-key"
-                    ]
-                plan.mark(field, findings)
+                self._mark(field, verdict.findings)
                 if verdict.prints and not is_event:
                     self._look_for_commands(field)
-        for column in reversed(columns):
-            self._read(column)
+        if unread:
+            self._look_at_lines(unread)
 
-    def _column(self, line: Field) -> list[JoinedText]:
-        """The list of texts, or of maps with a text under one key, that a line stands in. Once."""
-        rows = line.parent
-        if rows and line.key is not None:
+    def _look_at_lines(self, lines: list[Field]) -> None:
+        """Scan alone those that are not masked whole with the column that they stand in."""
+        columns = () if self._rules.placed else self._columns.values()
+        gone = set[Field]().union(*map(_masked_whole, columns))
+        left = [line for line in lines if line not in gone]
+        verdicts = self._screen.verdicts(set(map(as_text, left)))
+        for line in left:
+            if verdict := verdicts.get(as_text(line)):
+                self._mark(line, verdict.findings)
+
+    def _mark(self, field: Field, findings: list[Finding]) -> None:
+        if self._public and as_text(field).strip() in self._public:
+            # Alone, a certificate's line passes for a key's.
+            findings = [it for it in findings if self._rules.kinds[it.rule] != "private-key"]
+        self.plan.mark(field, findings)
+
+    def _look_at_column(self, line: Field) -> None:
+        """Read the list of texts, or of maps with a text under one key, that a line stands in."""
+        rows, key = line.parent, line.key
+        if rows and key is not None:
             rows = rows.parent
-        if not rows or not rows.is_list or (rows, line.key) in self._columns:
-            return []
-        self._columns.add((rows, line.key))
+        if not rows or not rows.is_list or (rows, key) in self._columns:
+            return
         # A stream's fragments are no lines or words, and are read as the stream that they are.
         streams = (self._layout.streams.get(it.key or b"", ()) for it in rows.lineage())
         if any(rows.key in keys for stream in streams for keys in stream):
-            return []
-        separator = _separator(rows.texts()) if line.key is None else b"\n"
-        column = JoinedText([rows], separator, line.key)
+            return
+        separator = _separator(rows.texts()) if key is None else b"\n"
+        self._columns[rows, key] = column = JoinedText([rows], separator, key)
         for block in _PUBLIC.finditer(column.text):
             self._public.update(block[2].split())
-        return [column]
+        self._read(column)
 
     def _look_in_event(self, field: Field, text: bytes, verdict: TextVerdict | None) -> bool:
         needles = self._screen.event_needles(text, verdict, cues_in_event(self._layout))
@@ -314,6 +336,15 @@ def finder(copies: Mapping[bytes, str]) -> FindIn:
         ]
 
     return find
+
+
+def _masked_whole(joined: JoinedText) -> set[Field]:
+    """The pieces that its findings leave nothing of."""
+    pieces = joined.pieces() if joined.findings else []
+    sizes = [len(as_text(piece)) for piece in pieces]
+    spans = [Edit(start, end, b"") for start, end, _ in merge(joined.findings)]
+    shares = divide(spans, sizes, len(joined.separator))
+    return {pieces[index] for index, edit in shares if edit.end - edit.start == sizes[index]}
 
 
 def _separator(texts: list[bytes]) -> bytes:

@@ -274,8 +274,8 @@ class _ProfileRedactor:
         plain, contextual = (own.plain(), own.contextual()) if own else ([], [])
         for member in group.large:
             self._judge_member(member, hits)
-        # A large record may hold a needle in a member that is known to be clean.
-        is_unclear = contextual and len(records[0].data) > _LARGE_RECORD
+        # A large record may also hold such a key in a member that is known to be clean.
+        is_unclear = own.keys and len(records[0].data) > _LARGE_RECORD
         if len(records) > 1 and (is_unclear or len(plain) + len(contextual) > MOST_NEEDLES):
             size = 1 if is_unclear else (len(records) + 1) // 2
             parts = (self.collect(records[at : at + size]) for at in range(0, len(records), size))

@@ -37,11 +37,13 @@ _ESCAPE = re.compile(rb'\\+(?:(["/])|n)')
 _SMALLEST_CARD = 2 * 10**12
 
 FLAG = re.compile(rb"(?:-[A-Za-z]\S{0,38}|--[a-z][\w-]*)\Z")
-_NEEDS_NEIGHBOURS = re.compile(
-    # Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
+# Line numbers, diff marks and quotes may stand around it. Lower-case hex is a digest.
+_KEY_LINE = re.compile(
     rb"""[\s\d:|>+#"'-]{0,24}+(?:(?:BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY"""
     rb"|(?=[a-z\d+/]{0,76}+[A-Z])[A-Za-z\d+/]{40,76}+(?:\\n|\W){0,6}\Z)"
-    rb"|\s{0,8}password \S+\Z|[ \t]{1,16}-[pPuaw][ '\"\w]|" + FLAG.pattern
+)
+_NEEDS_NEIGHBOURS = re.compile(
+    rb"%b|%b|\s{0,8}password \S+\Z|[ \t]{1,16}-[pPuaw][ '\"\w]" % (_KEY_LINE.pattern, FLAG.pattern)
 )
 _LABELS = tuple(
     "password passwd passphrase pwd _pass secret token _key -key apikey cookie authorization 密码 "
@@ -76,6 +78,9 @@ class KeyVerdict(Struct):
 
 CUE = KeyVerdict([], None)
 """Of a key that is harmless, but means something to its profile."""
+
+UNREAD = TextVerdict([], None, NO_EFFECT)
+"""Of a key's line in a list. It is scanned alone only if reading the list leaves any of it."""
 
 
 class Hits(Struct):
@@ -129,12 +134,9 @@ class Hits(Struct):
         return effects
 
     def contextual(self) -> list[bytes]:
-        return [
-            *map(key_needle, self.keys),
-            *(text_needle(text) for text, it in self.texts.items() if it.redacted is None),
-            *map(text_needle, self.lines),
-            *(AnyValue(int_value=card).SerializeToString() for card in self.cards),
-        ]
+        texts = self.lines.union(text for text, it in self.texts.items() if it.redacted is None)
+        cards = (AnyValue(int_value=card).SerializeToString() for card in self.cards)
+        return [*map(key_needle, self.keys), *map(text_needle, texts), *cards]
 
 
 class Screen:
@@ -173,11 +175,14 @@ class Screen:
                 }
                 numbers |= {digits: n for digits, n in large.items() if not digits.startswith(b"1")}
         texts.update(numbers)
-        verdicts = self.verdicts(texts)
+        lines = set(self._lines.hits(listed, _judge_lines)) if listed else listed
+        unread = dict.fromkeys(filter(_KEY_LINE.match, lines), UNREAD)
+        texts.difference_update(unread)
+        verdicts = self.verdicts(texts) | unread
         return Hits(
             self._keys.hits(keys, self._judge_keys) if keys else {},
             verdicts,
-            set(self._lines.hits(listed, _judge_lines)) if listed else listed,
+            lines,
             {
                 numbers[digits]
                 for digits in numbers.keys() & verdicts.keys()

@@ -101,6 +101,17 @@ def test_a_certificate_stays_though_a_key_follows_it_in_a_list_of_lines(default,
     assert after == [*public, *["[REDACTED:private-key]"] * len(key)]
 
 
+def test_a_keys_line_goes_wherever_else_the_batch_holds_it(default):
+    key = secrets.private_key().splitlines()
+    listed, alone, nested = run(
+        default, log(key), log(key[3], {"line": key[4]}), log([{"deeper": {"text": key[5]}}])
+    )
+    mask = "[REDACTED:private-key]"
+    assert listed.body == [mask] * len(key)
+    assert (alone.body, alone.attributes) == (mask, {"line": mask})
+    assert nested.body == [{"deeper": {"text": mask}}]
+
+
 def test_a_mention_of_a_certificate_hides_no_key(default, event):
     key = secrets.private_key().splitlines()[2:6]
     lines = ["$ grep -c -- '-----BEGIN CERTIFICATE-----' a.pem", "0", "$ sed -n 3,6p id", *key]
