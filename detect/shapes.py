@@ -32,7 +32,7 @@ _PART = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\x80-\xff]+"
 _HASH = r"(?:[a-z\d]{1,12}[-_:/.#])*(?:{uuid}|(?:0x)?(?!\d+\Z)(?:[\da-f]{16,}|[\dA-F]{16,}))\Z"
 _JUMBLED = (
     r"(?=[\w+/=.~-]{12,}+\Z)(?=[^a-z]*+[a-z])(?=[^A-Z]*+[A-Z])"
-    r"(?>[\w+/-]*?(?:\d[A-Za-z]|[a-z][A-Z][A-Z0-9])){3}"
+    r"(?:(?:[A-Za-z\d]{1,12}\.){1,2}(?=[\w-]{30})(?=[\w-]*?{jumble}))?(?>[\w+/-]*?(?:\d[A-Za-z]|[a-z][A-Z][A-Z0-9])){3}"
 )
 # After any prefix, with no more symbols among them than base64 has.
 _LONG = r""".*?[A-Za-z\d]{30}|(?:(?:[a-z\d]{1,10}+|[A-Z\d]{1,10}+)[_.-]){0,3}+
@@ -88,6 +88,8 @@ def shape_of(value: bytes) -> str:
         return "too short"
     if b"," in value and regex("{byte_list}").match(value):
         return "opaque" if len(set(value.split(b","))) > 6 else "number"
+    if value[0] == ord("\\") and regex(r"(?=.*x[89a-fA-F])(?:\\x\w\w){8}").match(value):
+        return "random"
     if value.isdigit():
         return "number" if len(value) < 11 or (len(value) == 13 and value < b"2") else "mixed"
     if b" " in value:

@@ -6,7 +6,8 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, groupby, pairwise, takewhile
+from operator import itemgetter
 from string import ascii_letters, digits
 from typing import NamedTuple, TypeVar
 
@@ -202,13 +203,14 @@ def without_margins(text: bytes, start: int, end: int) -> View:
     """Lines without line numbers, diff and comment marks, or any prefix that neighbours share."""
     lines = text[start:end].split(b"\n")
     margin = regex("{margin}").match
-    known = [found.end() if (found := margin(line)) else 0 for line in lines]
+    known = [
+        found.end() if (found := margin(line, mark)) else mark
+        for line, mark in zip(lines, _marks(lines), strict=True)
+    ]
     rests = [line[width:] for line, width in zip(lines, known, strict=True)]
-    shared = [0, *map(_shared, rests, rests[1:]), 0]
+    shared = pairwise([0, *map(_shared, rests, rests[1:]), 0])
     sources = [b""]
-    for line, width, rest, above, below in zip(
-        lines, known, rests, shared, shared[1:], strict=False
-    ):
+    for line, width, rest, (above, below) in zip(lines, known, rests, shared, strict=True):
         if count := min(above, below) or above or below:
             width = end_of("{margin}", line, width + sum(map(len, _first_words(rest)[:count])))
         sources += (line[:width], line[width:] + b"\n")
@@ -216,11 +218,17 @@ def without_margins(text: bytes, start: int, end: int) -> View:
     return View.of(start, sources, lambda _margin: b"")
 
 
+def _marks(lines: list[bytes]) -> Iterator[int]:
+    """The width of the mark that each line shares with its neighbours, if no space follows it."""
+    marks = (line[: end_of(_MARK, line)] if line[:1] in b"!%|;#/->'" else b"" for line in lines)
+    for mark, pairs in groupby(zip(marks, lines, strict=True), itemgetter(0)):
+        follows = [line[len(mark) : len(mark) + 1].strip() for _, line in pairs]
+        yield from [len(mark) if len(follows) > 1 and any(follows) else 0] * len(follows)
+
+
 def _first_words(line: bytes) -> list[bytes]:
-    """The marks and the words that could be a margin: those before any list item or prompt."""
-    mark = end_of(_MARK, line)
-    words = regex(r"[ \t]*\S+[ \t]?").findall(line, mark, end_of(_LEADING_WORDS, line, mark))
-    return [line[:mark], *words] if mark else words
+    """The words that could be a margin: those before any list item or prompt."""
+    return regex(r"[ \t]*\S+[ \t]?").findall(line, 0, end_of(_LEADING_WORDS, line))
 
 
 def _shared(line: bytes, other: bytes) -> int:

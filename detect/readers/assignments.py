@@ -49,9 +49,13 @@ def readers() -> list[CandidateReader]:
     wrapping = [link for link in links if link.get("wraps")]
     usual = [link for link in links if not link.get("wraps") and "also_after" not in link]
     others = [Choice.of([link], link["also_after"]) for link in links if "also_after" in link]
-    across = "|".join(f"(?i:{link['pattern']}){link.get('needs', '.')}" for link in wrapping)
-    # One cue for all three groups would have more words than Hyperscan can look for quickly.
-    cues = tuple(f"(?i:{{{group}}}){{name_end}}(?:{across})" for group in _WRAPPING_GROUPS)
+    across = [f"(?i:{link['pattern']}){link.get('needs', '.')}" for link in wrapping]
+    # One cue for all the groups, or for all the links, would be too large for Hyperscan.
+    cues = tuple(
+        f"(?i:{{{group}}}){{name_end}}(?:{'|'.join(half)})"
+        for group in _WRAPPING_GROUPS
+        for half in (across[::2], across[1::2])
+    )
     read = partial(_read, [Choice.of(usual, ["stems"]), *others])
     return [
         CandidateReader(_CUES, read, reach=_REACH, ahead=False, yields_to=TOKEN),
@@ -116,7 +120,8 @@ def _value(text: bytes, label: Label, origin: int, link: Link, at: int) -> Value
             return ValueSpan(*phrase.span(), "bare")
     value = read_value(text, at)
     # In a query or a connection string, the separator before a name also ends its value.
-    if value and text[origin - 1] in b"?&;" and value.kind == "bare" and text[at - 1] == ord("="):
+    is_listed = origin > 1 and text[origin - 1] in b"?&;" and text[origin - 2 : origin] != b"\n;"
+    if value and is_listed and value.kind == "bare" and text[at - 1] == ord("="):
         stop = text.find(text[origin - 1 : origin].replace(b"?", b"&"), at, value.end)
         return ValueSpan(value.start, stop, "bare") if stop > value.start else value
     return value

@@ -58,8 +58,7 @@ def _tools() -> tuple[str, dict[bytes, list[tuple[str, str]]]]:
     for tool in data("tools")["tool"]:
         for name in listed(tool["names"]):
             by_name.setdefault(name.encode(), []).append((_lead(tool), tool.get("until", "")))
-    # A lone dash before a tool is a diff's mark.
-    return rf"(?<!\w)(?<![\w-]-)({branching(n.decode() for n in by_name)}){_AFTER_NAME}", by_name
+    return rf"(?<!\w){{no_flag}}({branching(n.decode() for n in by_name)}){_AFTER_NAME}", by_name
 
 
 def _lead(tool: dict[str, Any]) -> str:

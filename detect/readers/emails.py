@@ -12,7 +12,7 @@ from seamgate.detect.signs import Candidate, CandidateReader
 _DOMAIN = r"@(?:[A-Za-z0-9\x80-\xd3-]{1,63}+\.){1,8}([A-Za-z]{2,24}+)(?![\w(]|-\w)(:?)"
 # An escape before an address is not part of it.
 _LOCAL_PART = r"""(?:\\(?:[nrtbf]|u\w{4})|%[0-9A-F]{2}|%[sdv]|[._+'-])*+
-    (?<!%)({letter}(?:{letter}|[._+-]|%(?![0-9A-F]{2})|'(?=[a-z]))*+) ?\Z"""
+    (?<!.%)({letter}(?:{letter}|[._+-]|%(?![0-9A-F]{2})|'(?=[a-z]))*+) ?\Z"""
 _PLAIN = f"{ascii_letters}{digits}._+-".encode()
 
 

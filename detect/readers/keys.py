@@ -19,17 +19,19 @@ _KEY_SIGN = rf"""(?P<private>{_HEADER}|Private-Lines: \d+)|(?P<public>-----BEGIN
 # Whatever lies between two lines is their frame: a margin, quotes, escapes or PEM's own headers.
 _RUN_START = r"(?:\\[nr]|\\u000[aA]|(?<![A-Za-z0-9+/\\]))"
 _NEXT_LINE = rf"""(?:(?!----|Private-)[\s\S]){{0,240}}?{_RUN_START}
-    ((?=[a-z0-9+/]*+[A-Z])(?![A-F0-9]{{40}})(?:{{base_digit}}{{40,}}+%s)={{0,2}})"""
+    ((?:(?=[a-z0-9+/]*+[A-Z])(?![A-F0-9]{{40}}){{base_digit}}{{40,}}+%s)={{0,2}})"""
 # Below a header, lines with no frame are taken in one go.
 _PLAIN_LINES = (
     r"\r?\n((?:(?:{base_digit}{70}|{base_digit}{64})\r?\n)+(?:{base_digit}{70}|{base_digit}{64})$)"
 )
-# Between a header and its footer, lines may have been wrapped anew.
-_ANY_WIDTH = r"|(?=[A-Za-z+/]*+\d++[A-Za-z]++\d){base_digit}{14,}+"
+# Between a header and its footer, lines may have been wrapped anew, or be hexadecimal.
+_ANY_WIDTH = r"""|(?={base_digit}*?{jumble}){base_digit}{14,}+|[\da-f]{32}(?=\r?$|\\[rn])"""
 _SHORT_LINE = rf"""{_RUN_START}(=?(?!\+-){{base_digit}}++={{0,2}})
     (?=(?:\\+[rn])*+["',;+ ]*+\r?$|\\+[rn]|["']| ?-----)"""
-# A key may be cut short in its first line, which then follows the header closely.
-_CUT_LINE = r"""(?:\\+[nr]|{break}|["' +])++({base_digit}{8,}+={0,2})"""
+# A key may be cut short in its first line, which then follows the header closely. So does any
+# one line that the footer follows.
+_CUT_LINE = r"""{break}(\w[\w +/=]{11,200}+)(?={break}-----END)
+    |(?:\\+[nr]|{break}|["' +])++({base_digit}{8,}+={0,2})"""
 _FRAME = 200
 
 Span = tuple[int, int]
@@ -52,7 +54,8 @@ def _keys(text: bytes, start: int, end: int) -> Iterator[Finding]:
         kind, position = sign.lastgroup, sign.end()
         lines = _lines(text, position, [] if kind in ("private", "public") else [sign.span()])
         if kind == "private" and not lines and (cut := regex(_CUT_LINE).match(text, position)):
-            lines = [cut.span(1)] if _is_random(cut[1]) or cut[1].startswith(b"MI") else []
+            is_key = cut[1] or _is_random(cut[2]) or cut[2].startswith(b"MI")
+            lines = [cut.span(cut.lastindex or 0)] if is_key else []
         if not lines:
             continue
         position = lines[-1][1]
@@ -74,8 +77,10 @@ def _lines(text: bytes, position: int, lines: list[Span]) -> list[Span]:
     while not (lines and text[position - 1] == ord("=")) and (line := next_line(text, position)):
         lines.append(line.span(1))
         position = line.end()
-    footer = regex(_FOOTER).search(text, position, position + 2 * _FRAME)
-    limit = footer.start() + 5 if footer else position + _FRAME
+    # What follows another header belongs to that.
+    stop = position + len(text[position : position + 2 * _FRAME].partition(b"BEGIN ")[0])
+    footer = regex(_FOOTER).search(text, position, stop)
+    limit = footer.start() + 5 if footer else min(position + _FRAME, stop)
     for short in regex(_SHORT_LINE).finditer(text, position, limit) if lines or footer else ():
         is_margin = text.startswith(b" -----", short.end()) and regex(r"\n|\\n").search(
             text, position, limit
@@ -95,12 +100,12 @@ def _is_random(line: bytes) -> bool:
 
 def _is_headless_key(text: bytes, lines: list[Span]) -> bool:
     """Whether base64 with no header is a key: by its footer, or by the width of its lines."""
-    (start, first_end), end = _without_diff_mark(text, *lines[0]), lines[-1][1]
+    (start, first_end), end = _without_mark(text, *lines[0]), lines[-1][1]
     if footer := regex(r"-----END [^-]*-----").search(text, end, end + _FRAME):
         return regex(_FOOTER).match(footer[0]) is not None
     if text.startswith((b"-", b"_"), first_end):
         return False  # It is a part of a run in base64's other alphabet.
-    widths = [last - at for at, last in (_without_diff_mark(text, *line) for line in lines)]
+    widths = [last - at for at, last in (_without_mark(text, *line) for line in lines)]
     if not (full := widths.count(64) + widths.count(70)) or full < len(widths) - 2:
         return False
     first = text[start:first_end]
@@ -112,18 +117,19 @@ def _is_headless_key(text: bytes, lines: list[Span]) -> bool:
     return bool((full > 1 or is_alone) and regex(_MIXED).search(text, start, min(end, start + 400)))
 
 
-def _without_diff_mark(text: bytes, start: int, end: int) -> Span:
-    """A plus is base64 too, so only the length of its line shows it to be a diff's."""
-    return start + (text[start] == ord("+") and end - start in (65, 71)), end
+def _without_mark(text: bytes, start: int, end: int) -> Span:
+    """A plus or a slash is base64 too, so only the length of its line shows it to be a margin."""
+    width = (end - start - 64) % 6 if 64 < end - start < 73 else 0
+    return start + width * (text[start : start + width] in (b"+", b"//")), end
 
 
 def _findings(text: bytes, lines: list[Span]) -> Iterator[Finding]:
     """One finding for lines with only space between them. Other frames are not the key's."""
     if footer := regex(_FOOTER).search(text, lines[-1][1], lines[-1][1] + _FRAME):
         lines = [*lines, footer.span()]
-    # Where one line has a diff's mark, the short ones have it too.
-    is_diff = any(_without_diff_mark(text, *line) != line for line in lines)
-    (start, end), *rest = ((at + (is_diff and text[at] == ord("+")), last) for at, last in lines)
+    # Where one line has such a mark, the short ones have it too.
+    mark = max(text[line[0] : _without_mark(text, *line)[0]] for line in lines)
+    (start, end), *rest = ((at + len(mark) * text.startswith(mark, at), last) for at, last in lines)
     for first, last in rest:
         if text[end:first].strip():
             yield Finding(start, end, _RULE)

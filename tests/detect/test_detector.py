@@ -21,6 +21,13 @@ def test_a_disabled_rule_finds_nothing_and_the_others_go_on(redact):
     assert detector.key_rule(b"password") is None
 
 
+def test_a_label_reports_a_token_again_only_if_a_rule_may_be_set_apart(detector):
+    text = f"API_TOKEN={secrets.github_token()}".encode()
+    tuned = Detector(enabled=frozenset({"github-token"}))
+    assert [found.rule for found in detector.scan([text])[0]] == ["github-token"]
+    assert [found.rule for found in tuned.scan([text])[0]] == ["github-token", "secret"]
+
+
 def test_one_catalogue_rule_can_be_on_alone(redact):
     nothing = frozenset(built_in())
     text = f"{PULUMI} {secrets.github_token()}"

@@ -79,7 +79,16 @@ def unframed(detector):
     return list(zip(texts, masked_lines(detector, texts), strict=True))
 
 
-@pytest.mark.parametrize("margin", [*MARGINS.values(), "[worker {}] stdout F ", "remote: ", "-- "])
+MARKS = ["!", "|", "'", ">", ">>", "#", "//", ";"]
+OTHER_MARGINS = [
+    "[worker {}] stdout F ",
+    "remote: ",
+    *MARKS,
+    *(f"{m} " for m in [*MARKS, "--", "%"]),
+]
+
+
+@pytest.mark.parametrize("margin", [*MARGINS.values(), *OTHER_MARGINS])
 def test_a_margin_changes_no_finding(detector, unframed, margin):
     framed = [
         b"\n".join(margin.format(n).encode() + line for n, line in enumerate(text.split(b"\n"), 98))
@@ -87,6 +96,13 @@ def test_a_margin_changes_no_finding(detector, unframed, margin):
     ]
     results = zip(framed, masked_lines(detector, framed), unframed, strict=True)
     assert [text for text, masked, (_, expected) in results if masked != expected] == []
+
+
+@pytest.mark.parametrize("mark", ["--", "%"])
+@pytest.mark.parametrize("text", ["- name: DB_PASSWORD\n  value: §", "db:5432:app:app:§"])
+def test_nor_does_a_mark_that_could_also_start_a_flag_or_an_escape(redact, mark, text):
+    framed = mark + text.replace("\n", f"\n{mark}")
+    assert redact(framed.replace("§", "swordfish")) == framed.replace("§", "[REDACTED:password]")
 
 
 @pytest.mark.parametrize("name", hostile.UNITS)

@@ -77,6 +77,13 @@ def test_a_certificate_stays_and_the_key_after_it_goes(redact):
     assert redact(certificate + secrets.private_key()) == f"{certificate}[REDACTED:private-key]"
 
 
+def test_a_short_key_is_found_right_after_other_base64(redact):
+    other = base64.b64encode(Random(0).randbytes(60)).decode()
+    header, line, *_, footer = secrets.private_key().splitlines()
+    key = f"{header}\n{line}\n{footer}".replace("-----", "----")
+    assert redact(f"{other} and\n{key}") == f"{other} and\n[REDACTED:private-key]"
+
+
 def test_a_token_is_found_under_six_layers_of_json(redact):
     text, expected = f"a\n{TOKEN}", "a\n[REDACTED:github-token]"
     for _ in range(6):
