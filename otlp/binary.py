@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache, partial
-from itertools import groupby, repeat
+from itertools import count, groupby, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -18,27 +18,38 @@ from seamgate.otlp.signals import SCHEMAS, children_field
 from seamgate.otlp.wire import fields, framing, header
 
 _RESOURCES, _CHILDREN = 1, 2
+_NUMBERS, _RECORD_DEPTH = (_RESOURCES, _CHILDREN, _CHILDREN), 3
 _WHOLE_UP_TO = 2 << 20
 """Parsed in one piece, a request can take a hundred times its size, and stops all other threads."""
+_WORTH_OPENING = 64 << 10
 _envelope, _data = attrgetter("envelope"), attrgetter("data")
 _child_header = lru_cache(1 << 13)(partial(header, _CHILDREN))
 
 
 def decode(signal: Signal, body: bytes) -> tuple[list[Record], list[Malformed]]:
     """The records, and the fault of each that is withheld."""
-    if len(body) <= _WHOLE_UP_TO:
-        try:
-            return _decode_whole(signal, body), []
-        except (DecodeError, Malformed):
-            pass
-    with _framing_faults():
-        return _decode_each(signal, memoryview(body))
+    decoder = _Decoder(signal)
+    if len(body) > _WHOLE_UP_TO or not decoder.read_whole(body, ()):
+        with _framing_faults():
+            decoder.read_in_parts(memoryview(body))
+    return decoder.records, decoder.faults
 
 
 def largest_record(body: bytes) -> int:
-    """The size of the largest record, scope or resource, without decoding any."""
+    """The size of the largest record, scope or resource, without decoding any.
+
+    If that is under 64 KiB, it may be the size of the scope or resource around it.
+    """
+    seen = count(1)
+
+    def largest(data: memoryview, depth: int) -> int:
+        if depth == _RECORD_DEPTH or len(data) < _WORTH_OPENING:
+            return len(data)
+        own, children = _split(data, depth, seen)
+        return max([len(own), *(largest(child, depth + 1) for child in children)])
+
     with _framing_faults():
-        return max((len(part) for _, part in _parts(memoryview(body))), default=0)
+        return largest(memoryview(body), 0)
 
 
 def encode(batch: Batch) -> bytes:
@@ -61,28 +72,90 @@ def encode(batch: Batch) -> bytes:
     return b"".join(pieces)
 
 
-def _decode_whole(signal: Signal, body: bytes) -> list[Record]:
-    schema, parts = SCHEMAS[signal], 0
-    merged = Merged(schema.request, body)
-    merged.check_ids()
-    request = schema.request.FromString(body)
-    if merged.has_unknown_fields():  # Their text would bypass redaction.
-        request.DiscardUnknownFields()
-    to_resources, to_scopes, to_records = _levels(signal)
-    records: list[Record] = []
-    for resource in getattr(request, to_resources):
-        scopes = getattr(resource, to_scopes)
-        check_count(parts := parts + 1 + len(scopes))
-        scopes = scopes[:]
-        resource.ClearField(to_scopes)
-        shared = resource.SerializeToString()
-        for scope in scopes:
-            inside = getattr(scope, to_records)
-            check_count(parts := parts + len(inside))
-            data = list(map(schema.record.SerializeToString, inside))
-            scope.ClearField(to_records)
-            records += map(Record, repeat(Envelope(shared, scope.SerializeToString())), data)
-    return records
+class _Decoder:
+    """Parses as much of a request at once as it can, and opens only what is too large or faulty.
+
+    `around` has the resource, and then the scope, that hold what is being read.
+    """
+
+    def __init__(self, signal: Signal) -> None:
+        self._signal, self._schema, self._levels = signal, SCHEMAS[signal], _levels(signal)
+        self._parts = 0
+        self.records: list[Record] = []
+        self.faults: list[Malformed] = []
+
+    def read_whole(self, body: bytes, around: tuple[bytes, ...]) -> bool:
+        """Take all of a request, or nothing. What it has in place of `around` is empty."""
+        try:
+            merged = Merged(self._schema.request, body)
+            merged.check_ids()
+            request = self._schema.request.FromString(body)
+        except (DecodeError, Malformed):
+            return False
+        if merged.has_unknown_fields():  # Their text would bypass redaction.
+            request.DiscardUnknownFields()
+        to_resources, to_scopes, to_records = self._levels
+        self._parts -= len(around)
+        for resource in getattr(request, to_resources):
+            scopes = getattr(resource, to_scopes)
+            self._count(1 + len(scopes))
+            scopes = scopes[:]
+            resource.ClearField(to_scopes)
+            shared = around[0] if around else resource.SerializeToString()
+            for scope in scopes:
+                records = getattr(scope, to_records)
+                self._count(len(records))
+                data = list(map(self._schema.record.SerializeToString, records))
+                scope.ClearField(to_records)
+                envelope = Envelope(shared, around[1] if around[1:] else scope.SerializeToString())
+                self.records += map(Record, repeat(envelope), data)
+        return True
+
+    def read_in_parts(self, request: memoryview) -> None:
+        seen = count(1)
+        self._read_children(_split(request, 0, seen)[1], (), seen)
+
+    def _read_children(
+        self, children: list[memoryview], around: tuple[bytes, ...], seen: Iterator[int]
+    ) -> None:
+        depth = len(around) + 1
+        for run in _runs(children):
+            if len(run[0]) <= _WHOLE_UP_TO and self.read_whole(_as_request(run, depth), around):
+                continue
+            self._count(len(run))
+            for child in run:
+                if depth == _RECORD_DEPTH:
+                    self.records.append(self._read_record(child, Envelope(*around)))
+                else:
+                    own, inside = _split(child, depth, seen)
+                    self._read_children(inside, (*around, self._read_part(own, depth)), seen)
+
+    def _read_record(self, part: memoryview, envelope: Envelope) -> Record:
+        data = b""
+        try:
+            data = self._read_part(part, _RECORD_DEPTH)
+            Merged(self._schema.record, data).check_ids()
+        except Malformed as fault:
+            self.faults.append(fault)
+            return Record(envelope, data or _remains(self._signal, part), withheld=fault.reason)
+        return Record(envelope, data)
+
+    def _read_part(self, part: memoryview, depth: int) -> bytes:
+        """A resource, scope or record. It is parsed as deep in a request as an upstream will."""
+        schema = self._schema
+        try:
+            message = schema.request.FromString(_as_request([part], depth))
+        except DecodeError:
+            kind = (schema.resource, schema.scope, schema.record)[depth - 1]
+            return sanitize(kind, part, depth).SerializeToString()
+        message.DiscardUnknownFields()
+        for level in self._levels[:depth]:
+            message = getattr(message, level)[0]
+        return message.SerializeToString()
+
+    def _count(self, parts: int) -> None:
+        self._parts += parts
+        check_count(self._parts)
 
 
 @cache
@@ -93,69 +166,40 @@ def _levels(signal: Signal) -> list[str]:
     return [children_field(kind.DESCRIPTOR).name for kind in kinds]
 
 
-def _decode_each(signal: Signal, body: memoryview) -> tuple[list[Record], list[Malformed]]:
-    """Read the records one by one, so that a bad one costs only itself."""
-    records: list[Record] = []
-    faults: list[Malformed] = []
-    shared, envelope = b"", Envelope(b"", b"")
-    for depth, part in _parts(body):
-        if depth == 1:
-            shared = _read(signal, part, depth)
-        elif depth == 2:
-            envelope = Envelope(shared, _read(signal, part, depth))
+def _split(
+    data: memoryview, depth: int, seen: Iterator[int]
+) -> tuple[memoryview, list[memoryview]]:
+    """The own fields of a request, resource or scope, and its children, which `seen` counts."""
+    own, children = bytearray(), []
+    for index, (number, whole, payload) in enumerate(fields(data)):
+        if number == _NUMBERS[depth] and payload is not None:
+            check_count(next(seen))
+            children.append(payload)
         else:
-            data = b""
-            try:
-                data = _read(signal, part, depth)
-                Merged(SCHEMAS[signal].record, data).check_ids()
-                records.append(Record(envelope, data))
-            except Malformed as fault:
-                remains = data or _remains(signal, part)
-                records.append(Record(envelope, remains, withheld=fault.reason))
-                faults.append(fault)
-    return records, faults
-
-
-def _read(signal: Signal, part: Any, depth: int) -> bytes:
-    """A resource, scope or record. It is parsed as deep in a request as an upstream will."""
-    schema, pieces = SCHEMAS[signal], [part]
-    for number in (_CHILDREN, _CHILDREN, _RESOURCES)[-depth:]:
-        pieces = framing(number, pieces)
-    try:
-        message = schema.request.FromString(b"".join(pieces))
-    except DecodeError:
-        kind = (schema.resource, schema.scope, schema.record)[depth - 1]
-        return sanitize(kind, part, depth).SerializeToString()
-    message.DiscardUnknownFields()
-    for level in _levels(signal)[:depth]:
-        message = getattr(message, level)[0]
-    return message.SerializeToString()
-
-
-def _parts(body: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """Each resource and scope without its children, and each record, with its depth."""
-    for count, part in enumerate(_parts_below(body, 1), 1):
-        check_count(count)
-        yield part
-
-
-def _parts_below(data: memoryview, depth: int) -> Iterator[tuple[int, memoryview]]:
-    wanted = _RESOURCES if depth == 1 else _CHILDREN
-    for number, _, payload in fields(data):
-        if number != wanted or payload is None:
-            continue
-        yield depth, payload if depth == 3 else _own_fields(payload)
-        if depth < 3:
-            yield from _parts_below(payload, depth + 1)
-
-
-def _own_fields(data: memoryview) -> memoryview:
-    own = bytearray()
-    for count, (number, whole, _) in enumerate(fields(data)):
-        check_count(count)
-        if number != _CHILDREN:
+            check_count(index)
             own += whole
-    return memoryview(own)
+    return memoryview(own), children
+
+
+def _runs(parts: list[memoryview]) -> Iterator[list[memoryview]]:
+    """Neighbours that can be parsed in one piece. A larger part is a run by itself."""
+    start = size = 0
+    for index, part in enumerate(parts):
+        size += len(part)
+        if size > _WHOLE_UP_TO and index > start:
+            yield parts[start:index]
+            start, size = index, len(part)
+    if parts:
+        yield parts[start:]
+
+
+def _as_request(parts: list[memoryview], depth: int) -> bytes:
+    """One that holds only these resources, scopes or records."""
+    *outer, own = _NUMBERS[:depth]
+    pieces: list[Any] = [piece for part in parts for piece in (header(own, len(part)), part)]
+    for number in reversed(outer):
+        pieces = framing(number, pieces)
+    return b"".join(pieces)
 
 
 @contextmanager

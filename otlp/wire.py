@@ -34,7 +34,7 @@ def fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview | Non
     at = 0
     while at < len(data):
         start, payload = at, None
-        tag, at = _varint(data, at)
+        tag, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
         kind = tag & 7
         if kind == _DELIMITED:
             size, at = _varint(data, at)
