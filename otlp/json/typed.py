@@ -42,7 +42,7 @@ class Decoder:
         self._attributes = RepeatCache(partial(_pair, attributes and attributes.number))
         unread = {"attributes": list[Raw]} if attributes else {}
         self._read = _reader(_shape_with(kind, **unread))
-        opened = {"body": _opened_shape(_OPENED_LEVELS)} if kind is LogRecord else {}
+        opened = {"body": _opened_shape(_OPENED_LEVELS) | None} if kind is LogRecord else {}
         self._read_opened = _reader(_shape_with(kind, **unread, **opened))
 
     def decode(self, raw: Raw) -> bytes:
@@ -57,7 +57,7 @@ class Decoder:
         is_structure = b'"key"' in bytes(memoryview(raw)[len(raw) // 2 :][:_SAMPLE])
         tree = self._read_opened(raw) if is_structure else self._read(raw)
         pieces = list(map(self._attributes.of, tree.pop("attributes", ())))
-        if is_structure and "body" in tree:
+        if is_structure and tree.get("body"):
             body = _opened(tree.pop("body"), _OPENED_LEVELS)
             pieces[:0] = framing(LogRecord.BODY_FIELD_NUMBER, body)
         return b"".join([self._class(**tree).SerializeToString(), *pieces])
@@ -126,7 +126,8 @@ def _shape(descriptor: Any, nesting: int, text: type = str) -> Any:
         inner = each.message_type
         kind = _shape(inner, nesting, text) if inner else scalar_type(each)
         members[each.name] = _REFUSED
-        members[each.json_name] = list[kind] if each.is_repeated else kind  # type: ignore[valid-type]
+        # A sender may write null for all that is absent, and JavaScript does for NaN.
+        members[each.json_name] = list[kind] if each.is_repeated else kind | None  # type: ignore[valid-type]
     if "stringValue" in members:
         members["stringValue"] = text
     return typed_dict(descriptor.name, members)

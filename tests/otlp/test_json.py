@@ -61,6 +61,16 @@ def test_odd_values_are_forwarded(written, value):
     assert (type(found), found) == (type(value), value)
 
 
+@pytest.mark.parametrize("size", [1, 200], ids=["small", "large"])
+def test_null_is_absent_without_the_slow_decoder(monkeypatch, size):
+    monkeypatch.delattr("seamgate.otlp.json.plain.serialize")
+    pairs = b",".join([b'{"key":"k","value":{"doubleValue":null}}'] * size)
+    [record] = read(b'{"body":null,"traceId":null,"attributes":[%b]}' % pairs).records
+    assert LogRecord.FromString(record.data) == LogRecord(
+        attributes=[{"key": "k", "value": {}}] * size
+    )
+
+
 @pytest.mark.parametrize("escaped", [False, True])
 def test_a_huge_text_is_read_in_pieces_wherever_they_end(monkeypatch, escaped):
     monkeypatch.setattr("seamgate.otlp.json.typed._HUGE", 0)
