@@ -27,7 +27,7 @@ _PLAIN_LINES = (
 # Between a header and its footer, lines may have been wrapped anew, or be hexadecimal.
 _ANY_WIDTH = r"""|(?={base_digit}*?{jumble}){base_digit}{14,}+|[\da-f]{32}(?=\r?$|\\[rn])"""
 _SHORT_LINE = rf"""{_RUN_START}(=?(?!\+-){{base_digit}}++={{0,2}})
-    (?=(?:\\+[rn])*+["',;+ ]*+\r?$|\\+[rn]|["']| ?-----)"""
+    (?=(?:\\+[rn])*+["',;+ ]*+\r?$|\\+[rn]|["']| ?----)"""
 # A key may be cut short in its first line, which then follows the header closely. So does any
 # one line that the footer follows.
 _CUT_LINE = r"""{break}(\w[\w +/=]{11,200}+)(?={break}-----END)
@@ -80,9 +80,9 @@ def _lines(text: bytes, position: int, lines: list[Span]) -> list[Span]:
     # What follows another header belongs to that.
     stop = position + len(text[position : position + 2 * _FRAME].partition(b"BEGIN ")[0])
     footer = regex(_FOOTER).search(text, position, stop)
-    limit = footer.start() + 5 if footer else min(position + _FRAME, stop)
+    limit = footer.start() + 4 if footer else min(position + _FRAME, stop)
     for short in regex(_SHORT_LINE).finditer(text, position, limit) if lines or footer else ():
-        is_margin = text.startswith(b" -----", short.end()) and regex(r"\n|\\n").search(
+        is_margin = text.startswith(b" ----", short.end()) and regex(r"\n|\\n").search(
             text, position, limit
         )
         is_tail = short[1].endswith(b"=") or _is_random(short[1])
