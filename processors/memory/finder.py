@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 from enum import IntEnum
-from functools import lru_cache
+from itertools import compress, repeat
 from operator import attrgetter
 from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 from msgspec import Struct
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
-from stringzilla import contains
+from stringzilla import contains, translate
 
 from seamgate.detect.finding import Finding
 from seamgate.detect.lexicon import is_ordinary
@@ -22,6 +23,8 @@ _LAYERS = 4
 _WINDOW, _GROWTH = 1 << 15, 10
 # An automaton of up to 64 needles searches with vector instructions, which is 30 times as fast.
 _NEEDLES_AT_ONCE, _FEW, _NEEDLE = 60, 8, 7
+# In bytes, what could be searched for a needle in the same time.
+_CALL_COST, _BUILDING_COST = 4 << 10, 128 << 10
 # A shorter value turns up by chance inside words, ids and base64.
 _SURELY_ITSELF = 8
 _RUNS = re.compile(rb"[a-z0-9]+|[\x80-\xff]+")
@@ -31,8 +34,7 @@ _IN_A_WORD = re.compile(rb"[^\\%\[]*[^\Wbjrz2_][a-z0-9]").fullmatch
 _ALPHANUMERIC = re.compile(rb"[A-Za-z0-9]{2}")
 _BASE64 = re.compile(rb"(?=(?:[^A-Z]*+[A-Z]){12})(?=(?:[^a-z]*+[a-z]){12})[\w+/-]{64}")
 _MARK_BASE64 = re.sub(rb"[\w+/-]", b"x", bytes(range(256)))
-# A highlighted match cuts a value in two. Wherever a colour ends, one of these stands.
-_SIGNS_OF_COLOUR = [(it, None) for it in (b"\x1b[0", b"\x1b[m", b"\x1b[3", b"u001b[")]
+_LOWER_CASE = bytes(range(256)).lower()
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mk]")
 _ESCAPED_COLOUR = re.compile(rb"\\\\*u001b\[[0-9;]*[mk]")
 # Where a word is a login: in a prompt, a branch, a file's listing, a folder's name or a setting.
@@ -113,45 +115,50 @@ class KnownValue(Struct, eq=False, gc=False):
         return not any(map(_BASE64.match, sides))
 
 
-class _Group(NamedTuple):
-    """As many needles as one automaton takes, each with its value. A sign of colour has none."""
+class _Needles(NamedTuple):
+    """Each stands for the value at its index."""
 
-    automaton: BytesAhoCorasick
-    needles: list[tuple[bytes, KnownValue | None]]
+    needles: list[bytes]
+    values: list[KnownValue]
+
+    def held_in(self, text: bytes) -> Iterator[KnownValue]:
+        return compress(self.values, map(contains, repeat(text), self.needles))
 
 
 class Finder:
     """For a growing set of values."""
 
-    __slots__ = ("_groups", "_longest", "added", "matched")
+    __slots__ = ("_automata", "_longest", "_loose", "_searched", "added", "matched")
 
     def __init__(self) -> None:
         self.added: list[KnownValue] = []
         """Append to it. The next search takes them in."""
         self.matched: set[KnownValue] = set()
-        self._groups: list[_Group] = []
-        self._longest = 0
+        self._automata: tuple[tuple[BytesAhoCorasick, _Needles], ...] = ()
+        self._loose = _Needles([], [])
+        """They are looked for one by one, until that has cost as much as an automaton would."""
+        self._longest = self._searched = 0
 
     def copy(self) -> "Finder":
-        other = Finder()
-        other.added, other._groups, other._longest = [*self.added], [*self._groups], self._longest
-        other.matched = self.matched
+        other = copy(self)
+        other.added = self.added.copy()
         return other
 
     def likely(self, data: bytes) -> list[KnownValue]:
         """The values that some bytes may hold in any spelling. They need not be a text."""
         if self.added:
-            self._build()
-        if not self._groups:
-            return []
-        if len(data) <= 8 * _WINDOW:
-            return self._screen(data.lower())[0]
-        parts = windows(data, self._longest, 8 * _WINDOW)
-        return list({value: None for _, it in parts for value in self._screen(it.lower())[0]})
+            self._take_in()
+        found: list[KnownValue] = []
+        for _, part in windows(data, self._longest, 8 * _WINDOW):
+            found += self._screen(lowered := _lower(part))
+            # What reads as a colour here may be a field's size, and the start of its text.
+            if (plain := _without_colours(lowered)) != lowered:
+                found += self._screen(plain)
+        return found
 
     def __call__(self, text: bytes) -> list[Finding]:
         if self.added:
-            self._build()
+            self._take_in()
         if len(text) <= _WINDOW:
             return self._find(text, _LAYERS)
         findings = {
@@ -164,10 +171,10 @@ class Finder:
         return sorted(findings)
 
     def _find(self, text: bytes, depth: int) -> list[Finding]:
-        values, screened = self._screen(lowered := text.lower())
+        screened = _without_colours(lowered := _lower(text))
         findings: list[Finding] = []
         may_be_escaped = False
-        for value in values:
+        for value in self._screen(screened):
             if found := value.spans(text, lowered):
                 self.matched.add(value)
                 findings += found
@@ -178,38 +185,40 @@ class Finder:
             return sorted({*findings, *view.locate(self._find(view.content, depth - 1))})
         return sorted(findings)
 
-    def _screen(self, lowered: bytes) -> tuple[list[KnownValue], bytes]:
-        """The values that may be there, and the text without its colours."""
-        if not (held := self._with_needles_in(lowered)):
-            return [], lowered
-        if None in held:
-            lowered = _ESCAPED_COLOUR.sub(b"", _COLOUR.sub(b"", lowered))
-            held = self._with_needles_in(lowered)
-        return [value for value in dict.fromkeys(held) if value and value.fits(lowered)], lowered
-
-    def _with_needles_in(self, text: bytes) -> list[KnownValue | None]:
-        held: list[KnownValue | None] = []
-        for search, needles in self._groups:
-            if matches := search.find_matches_as_indexes(text):
+    def _screen(self, lowered: bytes) -> list[KnownValue]:
+        """The values that may be there."""
+        self._searched += len(lowered) + _CALL_COST
+        if self._searched > _BUILDING_COST and len(self._loose.needles) > _FEW:
+            self._build()
+        held = list(self._loose.held_in(lowered))
+        for automaton, needles in self._automata:
+            if matches := automaton.find_matches_as_indexes(lowered):
                 # Only a search for matches that do not overlap is fast, and one may hide another.
-                around = b"\n".join({text[start : end + _NEEDLE] for _, start, end in matches})
-                held += [value for needle, value in needles if needle in around]
-        return held
+                around = {lowered[start : end + _NEEDLE] for _, start, end in matches}
+                held += needles.held_in(b"\n".join(around))
+        return held and [it for it in dict.fromkeys(held) if it.fits(lowered)]
+
+    def _take_in(self) -> None:
+        needles, values = self._loose.needles.copy(), self._loose.values.copy()
+        for value in self.added:
+            for needle in _needles_of(value.text):
+                needles.append(needle)
+                values.append(value)
+        self._longest = max(self._longest, *map(len, map(_TEXT, self.added)))
+        self._loose, self.added = _Needles(needles, values), []
 
     def _build(self) -> None:
-        """Only the last automaton grows, and only while that is cheaper than one more pass."""
-        needles: list[tuple[bytes, KnownValue | None]] = []
-        if not self._groups:
-            needles += _SIGNS_OF_COLOUR
-        elif len(self._groups[-1].needles) < _NEEDLES_AT_ONCE // 2:
-            needles += self._groups.pop().needles
-        needles += [(needle, value) for value in self.added for needle in _needles_of(value.text)]
+        (needles, values), automata = self._loose, list(self._automata)
+        if automata and len(automata[-1][1].needles) < _NEEDLES_AT_ONCE // 2:
+            last = automata.pop()[1]
+            needles, values = last.needles + needles, last.values + values
         for start in range(0, len(needles), _NEEDLES_AT_ONCE):
-            some = needles[start : start + _NEEDLES_AT_ONCE]
-            build = _shared if len(some) <= _FEW else _automaton
-            self._groups.append(_Group(build(next(zip(*some, strict=True))), some))
-        self._longest = max(self._longest, *map(len, map(_TEXT, self.added)))
-        self.added = []
+            some = slice(start, start + _NEEDLES_AT_ONCE)
+            built = BytesAhoCorasick(
+                needles[some], MatchKind.LeftmostFirst, Implementation.NoncontiguousNFA
+            )
+            automata.append((built, _Needles(needles[some], values[some])))
+        self._automata, self._loose, self._searched = tuple(automata), _Needles([], []), 0
 
 
 def layers(text: bytes) -> Iterator[bytes]:
@@ -221,20 +230,27 @@ def layers(text: bytes) -> Iterator[bytes]:
         yield (text := view.content)
 
 
-def windows(text: bytes, longest: int, size: int = _WINDOW) -> Iterator[tuple[int, bytes]]:
+def windows(text: bytes, longest: int, size: int = _WINDOW) -> Iterable[tuple[int, bytes]]:
     """Each with its offset. Any spelling of a value this long lies well inside one of them."""
+    if len(text) <= size:
+        return ((0, text),)
     overlap = longest * _GROWTH + 256
     step = max(size, 4 * overlap)
-    for start in range(0, max(len(text) - overlap, 1), step):
-        yield start, text[start : start + step + overlap]
+    starts = range(0, max(len(text) - overlap, 1), step)
+    return ((start, text[start : start + step + overlap]) for start in starts)
 
 
-def _automaton(needles: tuple[bytes, ...]) -> BytesAhoCorasick:
-    return BytesAhoCorasick(needles, MatchKind.LeftmostFirst, Implementation.NoncontiguousNFA)
+def _lower(text: bytes) -> bytes:
+    """As `bytes.lower`, with vector instructions."""
+    lowered: bytes = translate(text, _LOWER_CASE)
+    return lowered
 
 
-# One person's sessions often know the same few values.
-_shared = lru_cache(256)(_automaton)
+def _without_colours(lowered: bytes) -> bytes:
+    """A highlighted match cuts a value in two."""
+    if contains(lowered, b"\x1b["):
+        lowered = _COLOUR.sub(b"", lowered)
+    return _ESCAPED_COLOUR.sub(b"", lowered) if contains(lowered, b"u001b[") else lowered
 
 
 def _needles_of(text: bytes) -> tuple[bytes, ...]:

@@ -3,7 +3,6 @@
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from itertools import compress, count, islice
 from operator import attrgetter
 from typing import NamedTuple, Protocol
@@ -308,12 +307,14 @@ class SessionMemory:
 
     def _check_strays(self, db: Db) -> None:
         """Those that are stored lose what a session of their origin has just learned."""
-        waiting = cache(lambda traces: memories.waiting_chunks(db, traces))
+        waiting: dict[tuple[_Origin, int], list[tuple[int, str]]] = {}
         for origin, session in self._learners:
             if strays := self._strays.get(origin):
                 older = len(strays.traces) - strays.recent.traces_unaffected_by(session.memory)
-                if older > 0:
-                    self.store.check(session, waiting(tuple(islice(strays.traces, older))))
+                if older > 0 and (origin, older) not in waiting:
+                    traces = islice(strays.traces, older)
+                    waiting[origin, older] = memories.waiting_chunks(db, traces)
+                self.store.check(session, waiting.get((origin, older), ()))
         self._learners.clear()
 
 
