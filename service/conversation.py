@@ -1,7 +1,7 @@
 """Reads records as a conversation: each message once and in order, as the profile places them."""
 
 from bisect import bisect_left, insort
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
@@ -135,7 +135,7 @@ class Merger:
     def __init__(self, profile: Profile) -> None:
         self._profile, self.reader = profile, MessageReader(profile)
         self._known: defaultdict[Hashable, list[Said]] = defaultdict(list)
-        self._counts: defaultdict[Hashable, Counter[Hashable]] = defaultdict(Counter)
+        self._counts: defaultdict[Hashable, dict[Hashable, int]] = defaultdict(dict)
         self._spans: dict[str, list[tuple[int, int]]] = {
             it.follows: [] for it in self.reader.sources if it.follows
         }
@@ -164,7 +164,7 @@ class Merger:
             for source, messages in self.reader.messages(event):
                 # An operation's name may go on with its model or tool.
                 stream = id(source), signal, form, event.name.partition(" ")[0]
-                counts = Counter[Hashable]() if source.resent else self._counts[stream]
+                counts = {} if source.resent else self._counts[stream]
                 is_late = source.at == "end" or (not source.at and source.role in _ANSWERS)
                 for message in messages:
                     said = self._said(message, event.end if is_late else event.start, seq, record)
@@ -178,7 +178,7 @@ class Merger:
                 self._merge(note, self._counts[form, events[0].name], by_id=False)
         self._records += 1
         if seq is not None:
-            return self.finish()
+            return self.finish() if self._waiting else []
         if self._records % _LOOKAHEAD:
             return []
         due, self._newest = self._newest, events[0].start
@@ -213,12 +213,13 @@ class Merger:
         if distance < _SAME_MOMENT and start < said.time:
             said.time, said.order, said.follows = start, (start, said.order[1]), ""
 
-    def _merge(self, new: Said, counts: Counter[Hashable], *, by_id: bool) -> None:
+    def _merge(self, new: Said, counts: dict[Hashable, int], *, by_id: bool) -> None:
         message = new.message
         tool = message.tool if message.role == "call" else ""
         keys: list[Hashable] = [(message.role, message.id)] if message.id and by_id else []
         keys.append(hash((message.role, tool, _spelling(message))))
-        counts.update(keys)
+        for key in keys:
+            counts[key] = counts.get(key, 0) + 1
         matches = (
             self._known[it][counts[it] - 1] for it in keys if counts[it] <= len(self._known[it])
         )

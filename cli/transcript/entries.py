@@ -110,7 +110,7 @@ class RecordView:
                 name = attributes.get(self._event_type) or fields.get("event_name")
                 yield TranscriptEntry(
                     held.number,
-                    held.place.time / 1e9,
+                    held.time / 1e9,
                     "record",
                     str(name or fields.get("name") or "record"),
                     held.covered,

@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator
+from itertools import islice
 
 from seamgate.cli.terminal import (
     counted,
@@ -18,18 +19,19 @@ from seamgate.cli.terminal import (
 from seamgate.cli.transcript.entries import ConversationView, RecordView, TranscriptEntry
 from seamgate.cli.transcript.reader import Held, Transcript
 from seamgate.otlp.tree import envelope_tree, record_tree
-from seamgate.processors.redaction.mask import MARKER
+from seamgate.processors.redaction.mask import MARKER, OPENING
 
-_MARKERS = re.compile(MARKER)
+_MARKERS, _OPENING = re.compile(MARKER), OPENING.decode()
 _COLOURS = {"user": "green", "assistant": "cyan", "call": "magenta", "result": "magenta"}
-_AROUND = 40
+_AROUND, _AT_ONCE = 40, 32
 
 
 def print_text(transcript: Transcript, *, full: bool, local_too: bool = False) -> None:
     page, view = _Page(), (RecordView if full else ConversationView)(transcript.outlook.profile)
     page.open(transcript)
-    for entry in view.entries(_records(transcript, local_too)):
-        sys.stdout.write("".join(page.lines(entry)))
+    entries = view.entries(_records(transcript, local_too))
+    while some := [line for entry in islice(entries, _AT_ONCE) for line in page.lines(entry)]:
+        sys.stdout.write("".join(some))
     if folded := view.folded():
         print(f"\n{page.paint(f'{one_line(folded)} --full prints every byte.', 'blue')}")
     page.close(transcript, local_too)
@@ -126,6 +128,8 @@ class _Page:
         yield "\n"
 
     def marked(self, text: str, style: str = "") -> str:
+        if _OPENING not in text:
+            return self.paint(text, style)
         parts, start = [], 0
         for marker in _MARKERS.finditer(text):
             parts.append(self.paint(text[start : marker.start()], style))

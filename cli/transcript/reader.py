@@ -11,7 +11,7 @@ from seamgate.otlp.batch import Record, Signal
 from seamgate.processors.gate.history import START
 from seamgate.service.admin import release_preview
 from seamgate.service.admin.listing import StoredSession
-from seamgate.service.admin.release_preview import Approval, Place, Spot
+from seamgate.service.admin.release_preview import Approval, Copy, Spot, Spots
 
 # The first page is small, so that it shows at once.
 _FIRST_PAGE, _PAGE_RECORDS, _PAGE_BYTES = 512, 2048, 4 << 20
@@ -21,7 +21,7 @@ _GAP = "later records never arrived, and may have begun a new run"
 class Held(Struct, gc=False):
     number: str
     seq: int | None
-    place: Place
+    time: int
     signal: Signal
     covered: bool
     """Whether feedback would release it."""
@@ -55,7 +55,7 @@ class Transcript:
         page: list[Spot] = []
         size, most, reach = 0, _FIRST_PAGE, self.outlook.reach
         for spot in self._spots():
-            if not (covered := self._covers(at := spot.place.at)):
+            if not (covered := self._covers(at := spot.at)):
                 self.local += 1
                 self.behind_gap += reach.is_behind_gap(at) and not reach.is_kept_back(at)
             if covered or local_too:
@@ -104,22 +104,32 @@ class Transcript:
     def _read(self, page: list[Spot]) -> Iterator[Held]:
         has_seqs, for_approval = self.session.has_seqs, not self.refusal
         with self._access.admin() as admin:
-            found = admin.read(page, for_approval=for_approval)
+            found = admin.read(Spots(page), for_approval=for_approval)
         if self._rules:
             release_preview.refresh(found, self._rules, for_approval=for_approval)
         for spot, copies in zip(page, found, strict=True):
-            forms: dict[object, tuple[list[str], Record]] = {}
-            for copy in copies:
-                if not (record := copy.record).withheld:
-                    form = forms.setdefault((record.envelope, record.data), ([], record))
-                    form[0].append(copy.exporter)
-            if (covered := self._covers(spot.place.at)) and copies:
+            forms, covered = _forms_of(copies), self._covers(spot.at)
+            if covered and copies:
                 self.covered += bool(forms)
                 self.withheld += not forms
-                if forms and (findings := next(iter(forms.values()))[1].findings):
-                    self.findings.update(findings)
+                for rule, count in ((forms and forms[0][1].findings) or {}).items():
+                    self.findings[rule] += count
                 if for_approval:
                     self.approval.add(spot, copies)
             if forms:
-                number, seq = spot.number(has_seqs=has_seqs), spot.place.seq if has_seqs else None
-                yield Held(number, seq, spot.place, copies[0].signal, covered, [*forms.values()])
+                number, seq = spot.number(has_seqs=has_seqs), spot.at.seq if has_seqs else None
+                yield Held(number, seq, spot.at.time, spot.signal, covered, forms)
+
+
+def _forms_of(copies: list[Copy]) -> list[tuple[list[str], Record]]:
+    forms: list[tuple[list[str], Record]] = []
+    for copy in copies:
+        if (record := copy.record).withheld:
+            continue
+        for exporters, other in forms:
+            if other.data == record.data and other.envelope == record.envelope:
+                exporters.append(copy.exporter)
+                break
+        else:
+            forms.append(([copy.exporter], record))
+    return forms

@@ -31,7 +31,7 @@ from seamgate.processors.redaction.mask import STRUCK
 
 MOST_ENTRIES = 4096
 
-_ENVELOPES_KEPT, _MOST_BYTES_KEPT = 16, 1 << 20
+_MOST_BYTES_KEPT = 1 << 20
 _MOST_CALLS, _SHORT_ID, _LONGEST_ID = 64, 8, 256
 _COMPARED, _SHORTEST_PART = 256, 4
 _PEOPLE = {"name": ValueKind.NAME, "identity": ValueKind.IDENTITY}
@@ -117,7 +117,6 @@ class Memory:
         self._learned: dict[tuple[str, bytes], bytes] = {}
         """The secrets so far, by kind and value, each with what `learn` made of it."""
         self._divisible: dict[Secret, bytes] = {}
-        self._envelopes: dict[tuple[Chain, Envelope, int], Record] = {}
 
     @property
     def is_empty(self) -> bool:
@@ -155,10 +154,10 @@ class Memory:
                         self._await_output(secret, record)
                     elif secret.kind not in ignored and (tries := tries - self.refused) > 0:
                         credential = self.learn(secret)
-                if credential and len(secret.label) > len(
-                    found.setdefault(credential, secret).label
-                ):
-                    found[credential] = secret
+                if credential:
+                    other = found.setdefault(credential, secret)
+                    if len(secret.label) > len(other.label):
+                        found[credential] = secret
             if found:
                 sightings.append(Sighting(record, batch.signal, found))
         return sightings
@@ -188,7 +187,6 @@ class Memory:
         self._add(texts := forms.of_struck(text), ValueKind.STRUCK, STRUCK)
         self.calls = {it: rule for it, rule in self.calls.items() if text.lower() not in it.lower()}
         self._finder.matched.clear()
-        self._envelopes.clear()
         return {self._any_case[it] for it in texts}
 
     @property
@@ -308,7 +306,6 @@ class Memory:
                 value = KnownValue(found, entry.kind, entry.rule, entry.credential)
                 (self._any_case if fingerprint.any_case else self._exact)[found] = value
                 self._finder.added.append(value)
-                self._envelopes.clear()
                 self._bytes += len(found)
 
     def _searcher(self) -> FingerprintSearch:
@@ -363,15 +360,13 @@ class Memory:
         return sightings
 
     def _mask_envelopes(self, chain: Chain, batch: Batch) -> None:
-        """Each is masked once, since all of a session's requests repeat a few."""
+        """Each once, so that no record is opened for its envelope's sake."""
+        masks: dict[Envelope, Record] = {}
         for envelope, records in groupby(batch.records, _ENVELOPE):
-            if not (masked := self._envelopes.get(key := (chain, envelope, self.state))):
-                masked = Record(envelope, b"", profile=batch.records[0].profile)
+            if not (masked := masks.get(envelope)):
+                masked = masks[envelope] = Record(envelope, b"", profile=batch.records[0].profile)
                 if self._finder.likely(envelope.resource + envelope.scope):
                     chain.mask(Batch(batch.signal, [masked]), self._finder)
-                if len(self._envelopes) >= _ENVELOPES_KEPT:
-                    self._envelopes.clear()
-                self._envelopes[key] = masked
             for record in records if masked.findings else ():
                 record.envelope, record.withheld = masked.envelope, masked.withheld
                 add_findings(record, masked.findings or {})

@@ -1,14 +1,14 @@
 """A session's held records as they would leave, and the release of exactly those that were read."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from msgspec import Struct, structs
+from msgspec import Struct, msgpack, structs
 
 from seamgate.otlp.batch import Batch, Record, Signal
 from seamgate.otlp.identity import Position
@@ -39,24 +39,11 @@ class Outlook(Struct):
     """Why a person cannot give feedback here, if they cannot. They may confirm what is in doubt."""
 
 
-class Place(NamedTuple):
-    """Where a held record stands in its session."""
-
-    seq: int
-    time: int
-    signal: str
-    twin: int
-    """Counts the records that share a time, where an agent sends no seq."""
-
-    @property
-    def at(self) -> Position:
-        return Position(self.seq, self.time)
-
-
 class Spot(Struct, array_like=True, gc=False):
-    """Where a held record is stored."""
+    """Where a held record stands in its session, and where it is stored."""
 
-    place: Place
+    at: Position
+    signal: Signal
     size: int
     copies: list[tuple[str, int, int]]
     """For each exporter: its name, a chunk, and an index in that chunk."""
@@ -64,8 +51,19 @@ class Spot(Struct, array_like=True, gc=False):
     def number(self, *, has_seqs: bool) -> str:
         """What a person knows it by. No arrival or erasure changes it."""
         if has_seqs:
-            return str(self.place.seq)
+            return str(self.at.seq)
         return "{}.{}".format(*min(copy[1:] for copy in self.copies))
+
+
+class Spots(list[Spot]):
+    """They pass between processes as MessagePack, which is several times as fast as pickle."""
+
+    def __reduce__(self) -> tuple[Callable[[bytes], list[Spot]], tuple[bytes]]:
+        return _unpacked, (msgpack.encode(self),)
+
+
+def _unpacked(packed: bytes) -> list[Spot]:
+    return msgpack.decode(packed, type=list[Spot])
 
 
 class Copy(Struct, array_like=True, gc=False):
@@ -93,7 +91,7 @@ class Approval(Struct):
     last: Position = START
 
     def add(self, spot: Spot, copies: list[Copy]) -> None:
-        self.last = spot.place.at
+        self.last = spot.at
         for copy in copies:
             self.indexes.setdefault(copy.chunk, set()).add(copy.index)
             self.exporters.add(copy.exporter)
@@ -120,17 +118,18 @@ def next_spots(
     """A step's worth of held records, in order and once each, and the seq to go on from."""
     everything = Release(None, session, from_seq, START.time, END, END, END, through_chunk)
     runs, next_seq, _ = releases.next_runs(db, everything)
-    spots: dict[Place, Spot] = {}
-    twins: Counter[tuple[str, str, Position]] = Counter()
+    spots: dict[tuple[int, int, str, int], Spot] = {}
+    # Where an agent sends no seq, records may share a place.
+    twins: defaultdict[tuple[str, str], dict[Position, int]] = defaultdict(dict)
     for held, manifest, start, stop in runs:
+        signal, counts = Signal(held.signal), twins[held.exporter, held.signal]
         for index, at in enumerate(manifest.positions[start:stop], start):
-            key = held.exporter, held.signal, at
-            twins[key] = twin = twins.get(key, 0) + 1
-            if (place := Place(at.seq, at.time, held.signal, twin)) not in spots:
-                spots[place] = Spot(place, 0, [])
-            spots[place].size += manifest.sizes[index] + manifest.envelope_size
-            spots[place].copies.append((held.exporter, held.chunk, index))
-    return [spots[place] for place in sorted(spots)], next_seq
+            counts[at] = twin = counts.get(at, 0) + 1
+            if not (spot := spots.get(place := (at.seq, at.time, held.signal, twin))):
+                spot = spots[place] = Spot(at, signal, 0, [])
+            spot.size += manifest.sizes[index] + manifest.envelope_size
+            spot.copies.append((held.exporter, held.chunk, index))
+    return Spots(map(spots.__getitem__, sorted(spots))), next_seq
 
 
 def numbered(db: Db, row: sessions.Row, numbers: Collection[str]) -> list[Spot]:
@@ -162,7 +161,7 @@ def read(db: Db, spots: Sequence[Spot]) -> list[list[Copy]]:
             chunk = chunks.load(db, chunk_id)
             for _, index, exporter, number in inside:
                 if (record := chunk.records[index]).data:
-                    where = exporter, chunk_id, index, Signal(spots[number].place.signal)
+                    where = exporter, chunk_id, index, spots[number].signal
                     found[number].append(Copy(*where, chunk.pipeline, chunk.rules, record))
     return found
 

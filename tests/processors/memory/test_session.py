@@ -1,13 +1,16 @@
 import html
 import json
+from itertools import product
 from urllib.parse import quote, quote_plus
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from seamgate.otlp.batch import Secret
+from seamgate.otlp.batch import Secret, Signal
 from seamgate.processors.memory.fingerprints import Fingerprinter
-from seamgate.processors.memory.session import Memory, seal
+from seamgate.processors.memory.session import Contents, Memory, seal
 from tests.support import secrets
 
 KEYED = Fingerprinter(b"an installation's key")
@@ -56,5 +59,36 @@ def test_hundreds_of_overlapping_values_are_all_found_in_a_long_text():
     source, memory = secrets.chars(4000), Memory(KEYED)
     for start in range(0, 4000 - 20, 7):
         memory.learn(Secret(source[start : start + 20].encode(), "secret"))
-    for each in warm_and_cold(memory):
+    # The later searches are by automata.
+    for each in warm_and_cold(memory) * 3:
         assert len(each.find(("." * 31_000 + source + "." * 40_000).encode())) == 569
+
+
+@pytest.mark.parametrize(
+    ("text", "spellings"),
+    [
+        ("Müller", ["MÜLLER", "mÜller", "Mu\u0308ller"]),
+        ("ÉLODIE Groß", ["élodie groß", "ÉLODIE GROSS"]),
+        ("Анна Каренина", ["АННА КАРЕНИНА", "анна каренина", "Анна каренина"]),
+    ],
+)
+def test_a_struck_text_goes_in_any_case_of_any_alphabet(text, spellings):
+    memory = Memory(KEYED)
+    memory.strike(text.encode())
+    for spelled in (encode(it) for it in spellings for encode in (str, *ENCODINGS)):
+        assert all(covered(it, "to ", spelled, ".") for it in warm_and_cold(memory))
+
+
+def test_no_framing_hides_a_short_name_from_the_first_pass():
+    memory = Memory(KEYED)
+    memory.learn(Secret(b"mdoe", "home-path", kind="name"))
+
+    def may_change(**fields):
+        return memory.may_change(
+            Contents(Signal.LOGS, [LogRecord(**fields).SerializeToString()], [], [])
+        )
+
+    # A field's tag and size can read as letters, and as the start of a colour code.
+    for size, text in product(range(6, 140), ("mdoe ", "[mdoe ", r"a\nmdoe ", "a%2fmdoe ")):
+        assert may_change(severity_text="INFO", event_name=text.ljust(size))
+    assert not may_change(event_name="a customdoe")

@@ -73,6 +73,36 @@ def test_earlier_records_lose_it_on_disk_too_and_other_sessions_know_nothing(gat
     assert [texts(collector, "s-2")[0], texts(collector)[3]] == [PASSWORD] * 2
 
 
+@pytest.mark.parametrize("between", ["a restart", "a large record", "many records", "a discard"])
+def test_however_long_ago_it_came(start, collector, between):
+    gateway, filler = start("FEEDBACK_ONLY"), "nothing much " * 50_000
+    gateway.send(message(0, PASSWORD), message(0, session="s-2"))
+    if between == "a restart":
+        gateway.stop()
+        gateway = start("FEEDBACK_ONLY")
+    elif between == "a discard":
+        output(gateway, "discard", "s-2")
+    gateway.send(
+        message(1, {"a large record": filler * 2, "many records": filler}.get(between, ""))
+    )
+    gateway.send(message(2, filler * (between == "many records")))
+    gateway.send(found(3), feedback(4))
+    gateway.drain()
+    assert texts(collector)[0] == MASKED
+
+
+def test_a_large_request_teaches_as_a_small_one_does(start, collector):
+    gateway, other = start("FEEDBACK_ONLY"), secrets.chars(18, seed=3)
+    gateway.send(message(0, PASSWORD), found(1, other))
+    gateway.send(message(2, f"DB_PASSWORD={PASSWORD}\n{'nothing much ' * 90_000} {other}"))
+    gateway.stop()
+    gateway = start("FEEDBACK_ONLY")
+    gateway.send(message(3, f"{PASSWORD} {other}"), feedback(4))
+    assert gateway.drain().findings["password"] == 6
+    assert not any(it.encode() in collector.everything() for it in (PASSWORD, other))
+    assert len(report(gateway, "exposures")) == 2
+
+
 def test_nothing_leaves_or_is_shown_before_its_rewrite(gateway, collector):
     gateway.send(message(0, PASSWORD), message(0, PASSWORD, session="s-2"))
     gateway.send(found(1), feedback(2), found(1, session="s-2"))
@@ -277,8 +307,10 @@ def test_in_full_a_programs_other_traces_lose_its_sessions_secrets(start, collec
     assert PASSWORD[:6].encode() not in collector.everything()
 
 
-def test_a_programs_waiting_traces_lose_what_its_session_learns_later(gateway):
+@pytest.mark.parametrize("since", [1, 100_000])
+def test_a_programs_waiting_traces_lose_what_its_session_learns_later(gateway, since):
     send_span(gateway, 1, {"url": f"/login?as={PASSWORD}"}, trace="b")
+    send_span(gateway, 3, {"log": "nothing much " * since}, trace="c")
     assert PASSWORD.encode() in gateway.files()
     send_span(gateway, 2, {"gen_ai.conversation.id": "g-1", "out": f"DB_PASSWORD={PASSWORD}"})
     eventually(lambda: PASSWORD.encode() not in gateway.files())
