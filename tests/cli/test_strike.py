@@ -37,7 +37,9 @@ def test_a_text_goes_from_the_disk_and_from_what_arrives_later(start, collector,
     gateway.send(message(3, f"{WORDS}, never said"), feedback(4))
     gateway.send(message(0, WORDS, session="s-2"), feedback(1, session="s-2"))
     gateway.drain()
-    said = [log.body.get("text") for log in collector.logs() if log.seq in (0, 1, 3)]
+    # Two sessions may be sent side by side.
+    logs = sorted(collector.logs(), key=lambda log: log.session)
+    said = [log.body.get("text") for log in logs if log.seq in (0, 1, 3)]
     masked = "[REDACTED:struck]"
     assert said[:4] == [
         f"on {masked}.",
