@@ -42,8 +42,8 @@ class Written:
 class Stripper:
     def __init__(self, name: str, rules: Rules, context: Context, written: Written) -> None:
         self._name, self._layouts = name, Layouts(context)
-        self._build = partial(_Stripper, rules, written, Cache(_CACHE_BYTES))
-        self._built: dict[Layout, _Stripper] = {}
+        self._build = partial(_ProfileStripper, rules, written, Cache(_CACHE_BYTES))
+        self._built: dict[Layout, _ProfileStripper] = {}
 
     def process(self, batch: Batch) -> None:
         failures = Failures(self._name, RULE_ERROR)
@@ -68,7 +68,7 @@ def _matcher(patterns: tuple[str, ...], ending: str = "") -> Callable[[bytes], o
     return lambda text: (is_match if len(text) <= _LARGEST_CACHED else is_match.__wrapped__)(text)
 
 
-class _Stripper:
+class _ProfileStripper:
     def __init__(self, rules: Rules, written: Written, cache: Cache, layout: Layout) -> None:
         self._rules, self._written, self._layout = rules, written, layout
         content, session = layout.content, layout.profile.session
