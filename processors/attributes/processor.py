@@ -19,6 +19,7 @@ from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.text.collect import own_attributes
 from seamgate.otlp.text.fields import key_needle
 from seamgate.otlp.text.views import outline
+from seamgate.processors import values
 from seamgate.processors.attributes.config import (
     SPAN_KINDS,
     ActionConfig,
@@ -31,7 +32,6 @@ from seamgate.processors.cache import Cache, Table
 from seamgate.processors.metadata_only import Written
 from seamgate.processors.patterns import compile_pattern
 from seamgate.processors.processor import PROCESSOR_ERROR, Failures
-from seamgate.processors.python import values
 from seamgate.processors.python.event import Value
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")

@@ -8,8 +8,8 @@ from seamgate.otlp.batch import Batch, Record, Signal
 from seamgate.otlp.descriptors import check_ids, count_points
 from seamgate.otlp.signals import SCHEMAS
 from seamgate.otlp.wire import field
+from seamgate.processors import values
 from seamgate.processors.processor import PROCESSOR_ERROR, WITHHELD_BY_PROCESSOR, Failures
-from seamgate.processors.python import values
 from seamgate.processors.python.config import PythonConfig
 from seamgate.processors.python.event import Event
 

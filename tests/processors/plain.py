@@ -9,9 +9,9 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from seamgate.otlp.batch import Batch, Envelope, Record, Signal
+from seamgate.processors import values
 from seamgate.processors.chain import Chain, Context
 from seamgate.processors.config import PROCESSOR_TYPES
-from seamgate.processors.python import values
 
 CONTEXT = Context(
     hash_key=b"this installation's own key",

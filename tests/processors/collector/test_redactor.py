@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from pydantic import ValidationError
 
 from seamgate.otlp.batch import Batch, Record, Signal
-from seamgate.processors.python import values
+from seamgate.processors import values
 from tests.processors.plain import chain, envelope, log, log_in_json, redact, run
 
 VISA = r"4[0-9]{12}(?:[0-9]{3})?"
