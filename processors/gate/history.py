@@ -19,6 +19,8 @@ START = Position(-END - 1, 0)
 
 # Of each kind that a history lists. Forgetting the rest can only keep more records local.
 _MOST = 64
+# No harness crashes, starts again and sends a whole request in less.
+_SHORTEST_RESTART = 10**9
 _BY_TIME = attrgetter("time", "seq")
 
 
@@ -282,19 +284,15 @@ def _is_same_run(before: Segment, after: Segment, next_step: Step | None) -> boo
     if after.first.seq > before.last.seq + 1:
         # The harness skips seqs in one way only: the later chunks of the step that streams.
         return was is not None and was.phase is Phase.STREAMING and was.step == next_step
+    if abs(after.first.time - before.last.time) < _SHORTEST_RESTART:
+        return True
     # After a crash, seqs are reused, so a lost request may end just where the crashed run did and
     # leave no gap. Only steps that are out of turn can show that.
-    if not (was and was.step):
+    if not (was and now and was.step and now.step):
         return True
-    if not (now and now.step):
-        return not after.opening or (after.opening == was.step and was.phase is not Phase.ENDED)
     if was.phase is Phase.ENDED:
-        return now.phase is Phase.STARTED and _follows(was.step, now.step)
-    return now.phase.value > was.phase.value and now.step == was.step
-
-
-def _follows(step: Step, other: Step) -> bool:
-    """Whether `other` is the next step of the same turn, or the first of a later one."""
-    if step[:-1] == other[:-1]:
-        return other[-1] == step[-1] + 1
-    return other > step and other[-1] <= 1
+        return now.phase is Phase.STARTED and now.step > was.step
+    if was.phase is now.phase is Phase.STREAMING and after.last_progress:
+        # A harness that marks no step's start or end goes from one stream to the next.
+        return after.last_progress.phase is Phase.STREAMING and now.step > was.step
+    return now.phase is not Phase.STARTED and now.step == was.step

@@ -79,16 +79,11 @@ STORIES = {
         *([step_start(1, step=2, ms=20_000)], [step_end(2), feedback(3)]),
         [2, 3],
     ),
-    "or stream twice": (*after_a_pause(chunk, chunk, 1), [1, 2]),
-    "or be skipped": (*after_a_pause(step_end, step_start, 3), [1, 2]),
-    "a reply to another step is of a new run": (*after_a_pause(chunk, reply, 2), [1, 2]),
-    "steps count though the pause came a request earlier": (
-        *(
-            [step_end(0)],
-            [message(1, ms=20_000)],
-            [step_start(2, ms=20_001), feedback(3, ms=20_002)],
-        ),
-        [2, 3],
+    "a step streams once": (*after_a_pause(chunk, chunk, 1), [1, 2]),
+    "a harness need not mark its steps": (*after_a_pause(chunk, chunk, 2), [0, 1, 2]),
+    "but one that does marks them all": (
+        *([chunk(0)], [chunk(1, 2, ms=20_000), step_end(2, 2, ms=20_001), feedback(3, ms=20_002)]),
+        [1, 2, 3],
     ),
     "a step cannot stream before it starts": (*after_a_pause(step_end, chunk, 2), [1, 2]),
 }
