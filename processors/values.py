@@ -5,7 +5,7 @@ from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from seamgate.processors.python.event import Value
+Value = str | bytes | bool | int | float | list["Value"] | dict[str, "Value"] | None
 
 _SCALARS = (
     (str, "string_value"),

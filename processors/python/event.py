@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from seamgate.otlp.batch import Signal
-
-Value = str | bytes | bool | int | float | list["Value"] | dict[str, "Value"] | None
+from seamgate.processors.values import Value
 
 
 @dataclass(slots=True)
