@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 from msgspec import Struct
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
-from stringzilla import contains, translate
+from stringzilla import contains, find, translate
 
 from seamgate.detect.finding import Finding
 from seamgate.detect.lexicon import is_ordinary
@@ -75,11 +75,12 @@ class KnownValue(Struct, eq=False, gc=False):
         if (text := self.text.lower()).isdigit():
             return True
         if len(text) < _SURELY_ITSELF and text.isalnum() and self.kind is not ValueKind.STRUCK:
-            at = screened.find(text)
+            at = find(screened, text)
             while at > 0 and _IN_A_WORD(screened, max(at - 16, 0), at):
-                at = screened.find(text, at + 1)
+                at = find(screened, text, at + 1)
             return at >= 0
-        return all(run in screened for run in _RUNS.findall(text[:256])[:8] if run.isascii())
+        runs = _RUNS.findall(text[:256])[:8]
+        return all(contains(screened, run) for run in runs if run.isascii())
 
     def spans(self, text: bytes, lowered: bytes) -> list[Finding]:
         haystack, size = lowered if self.kind in ANY_CASE else text, len(self.text)

@@ -8,6 +8,7 @@ from itertools import count, filterfalse, groupby, islice
 from operator import attrgetter
 
 from msgspec import Struct
+from stringzilla import contains
 
 from seamgate.detect.finding import Finding
 from seamgate.otlp.batch import Batch, Envelope, Record, Secret, Signal
@@ -416,8 +417,9 @@ def _texts_of(contents: Contents) -> bytes:
 def _names(data: bytes, call: bytes) -> bool:
     """A short id counts only as a whole string, of protobuf or of JSON."""
     if len(call) >= _SHORT_ID:
-        return call in data
-    return any(it in data for it in (bytes([len(call)]) + call, b'"%b"' % call, b'"%b\\' % call))
+        return contains(data, call)
+    spellings = bytes([len(call)]) + call, b'"%b"' % call, b'"%b\\' % call
+    return any(contains(data, it) for it in spellings)
 
 
 def _bytes_of(record: Record) -> bytes:

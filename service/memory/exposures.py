@@ -55,7 +55,10 @@ class ToolCalls:
             yield from messages[at::-1] + messages[at:]
             if needle := call.encode():
                 holding = [
-                    (len(it), it, of.signal) for of in around() for it in of.records if needle in it
+                    (len(it), it, of.signal)
+                    for of in around()
+                    for it in of.records
+                    if contains(it, needle)
                 ]
                 for _, data, signal in sorted(holding):
                     yield from self.messages(signal, data)
