@@ -32,7 +32,7 @@ from seamgate.processors.cache import Cache, Table
 from seamgate.processors.metadata_only import Written
 from seamgate.processors.patterns import compile_pattern
 from seamgate.processors.processor import PROCESSOR_ERROR, Failures
-from seamgate.processors.python.event import Value
+from seamgate.processors.values import Value
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _DECIMAL = re.compile(

@@ -416,9 +416,8 @@ def _texts_of(contents: Contents) -> bytes:
 
 def _names(data: bytes, call: bytes) -> bool:
     """A short id counts only as a whole string, of protobuf or of JSON."""
-    if len(call) >= _SHORT_ID:
-        return contains(data, call)
-    spellings = bytes([len(call)]) + call, b'"%b"' % call, b'"%b\\' % call
+    whole = bytes([len(call)]) + call, b'"%b"' % call, b'"%b\\' % call
+    spellings = whole if len(call) < _SHORT_ID else (call,)
     return any(contains(data, it) for it in spellings)
 
 
