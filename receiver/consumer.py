@@ -13,7 +13,7 @@ from seamgate.otlp.errors import TooLarge, Unavailable
 from seamgate.receiver.answers import OnRefused, Receipt
 from seamgate.receiver.inflate import inflate
 
-SMALL = 64 << 10
+SMALL = 256 << 10
 """A body up to this size is inflated as it arrives. A larger one waits as it was sent."""
 
 _LEAST_RATIO = 2

@@ -11,7 +11,7 @@ import time
 from bisect import bisect
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from copy import copy
 from itertools import accumulate
 
@@ -30,6 +30,8 @@ _MEASURED_ABOVE, _SAMPLED_ABOVE = 3 << 20, 1 << 20
 _MOST_EXTRAPOLATION = 128
 _TURNS = 6
 """Ordinary requests in memory at once. They share the CPU, so a slow one stops no other."""
+_HEAD_START = 0.04
+"""Seconds that each runs alone, since threads that contend for the GIL take a fifth more CPU."""
 _IDLE_SECONDS = 10.0
 _WATCH_EVERY, _USABLE = 0.005, 0.94
 """The worker is stopped at this share of the memory limit, and can take the rest meanwhile."""
@@ -43,6 +45,7 @@ class Workers:
         self._processing = processing
         self._threads = ThreadPoolExecutor(_TURNS + plan.workers + 1, "ingest")
         self._turns, self._heavy_turn = asyncio.Semaphore(_TURNS + plan.workers), asyncio.Lock()
+        self._starting = asyncio.Lock()
         self._on_demand, *self._standing = (
             WorkerProcess(processing, plan.telemetry, self._threads)
             for _ in range(1 + plan.workers)
@@ -76,7 +79,11 @@ class Workers:
             if worker.is_free():
                 return await worker.call(_process, *arguments)
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, _process, self._processing, *arguments)
+        async with self._starting:
+            work = loop.run_in_executor(self._threads, _process, self._processing, *arguments)
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(asyncio.shield(work), _HEAD_START)
+        return await work
 
     async def _process_heavy(self, export: Export, pipelines: Sequence[str]) -> list[Batch]:
         worker = self._on_demand
