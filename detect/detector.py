@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import get_args
 
 import platformdirs
+from stringzilla import contains
 
 from seamgate.detect import views
 from seamgate.detect.finding import MARKERS, OPENING, THRESHOLD, Finding, Sign, Verdict
@@ -152,7 +153,7 @@ class Detector:
         def stars(marker: re.Match[bytes]) -> bytes:
             return b"*" * len(marker[0]) if marker[1].decode() in self._ranks else marker[0]
 
-        return MARKERS.sub(stars, text) if OPENING in text else text
+        return MARKERS.sub(stars, text) if contains(text, OPENING) else text
 
     def _precedence(self, verdict: Verdict) -> tuple[bool, int, int]:
         return not verdict.masked, self._ranks[verdict.rule], -verdict.score

@@ -11,6 +11,8 @@ from operator import itemgetter
 from string import ascii_letters, digits
 from typing import NamedTuple, TypeVar
 
+from stringzilla import find, translate
+
 from seamgate.detect.finding import Finding, Verdict
 from seamgate.detect.lexicon import end_of, regex
 
@@ -68,10 +70,11 @@ _CAPITALS = ascii_letters[26:].encode()
 _NUMBERS = f"{digits} \t".encode()
 # These need no space after them. A quote is one only if it opens no literal.
 _MARK = r"""[!%|;#]|//|--|>>?(?=>>> |[^>]|\Z)|'(?=[^']*+(?:'[^']*+'[^']*+)*+\Z)"""
-_LEADING_WORDS = r"(?:[ \t]*+(?!-\s|>>>|In \[)\S{1,60}+[ \t]){0,8}+"
+_LEADING_WORDS = r"(?:[ \t]*+(?!-\s|>>>|In \[|[^\s\\]*+\\n)\S{1,60}+[ \t]){0,8}+"
 
 _AROUND = 100
 SHORTEST_BLOB = 256
+_LINE_OF_BASE64 = b"x" * 60
 # Wrapped base64 that is shorter may be a private key.
 _WRAPPED_BLOB, _BLOB_HEAD, _BLOB_TAIL = 4096, 96, 48
 
@@ -260,11 +263,8 @@ Blob = tuple[int, int, bool]
 
 
 def blobs(text: bytes) -> list[Blob]:
-    # Every eighth byte is enough to show that most texts have none.
-    if b"x" * 30 not in text[::8].translate(_MARK_BASE64, b"\r\n"):
-        return []
-    marked, end, found = text.translate(_MARK_BASE64), 0, []
-    while (start := marked.find(b"x" * 60, end)) >= 0:
+    marked, end, found = translate(text, _MARK_BASE64), 0, []
+    while (start := find(marked, _LINE_OF_BASE64, end)) >= 0:
         end = marked.find(b" ", start) % (len(text) + 1)
         if is_plain := end - start > 80 and text.find(b"\\", start, end) < 0:
             end += text.count(b"=", end, end + 2) * text.startswith(b"=", end)
