@@ -226,7 +226,11 @@ def _spans(
                 done = bisect_right(ends, ends[done] + _NEAR, done, limit)
             low, high = max(ends[first] - offset, 0), ends[done - 1] - offset
             floor, ceiling = max(low - extent, end, 0), min(high + ahead, len(text))
-            if floor > max(end, 0) and text.find(b" ", low - _NEAR // 4, low) < 0:
+            if (
+                reader.yields_to == TOKEN
+                and floor > max(end, 0)
+                and text.find(b" ", low - _NEAR // 4, low) < 0
+            ):
                 # A cue may end with a word of any length, and reaches back from that word's start.
                 floor = max(end, 0)
                 floor += max(len(text[floor:low].rstrip(views.DIGITS + b"=")) - extent, 0)

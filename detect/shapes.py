@@ -37,7 +37,8 @@ _JUMBLED = (
 # After any prefix, with no more symbols among them than base64 has.
 _LONG = r""".*?[A-Za-z\d]{30}|(?:(?:[a-z\d]{1,10}+|[A-Z\d]{1,10}+)[_.-]){0,3}+
     (?=[\w+/-]{30})(?!(?:[A-Za-z\d]{0,5}+[_+/-]){4})(?:[\w+/-]*?[_+/-])??{long_run}"""
-_ONE_CASE = r"(?:[\w-]{0,30}[_-])?(?=[A-Za-z\d]{30,}\Z)(?:[A-Za-z]*+\d++){3}"
+_ONE_CASE = r"""(?:[\w-]{0,30}[_-]|[\w.]{1,30}\.(?=[a-z\d]++\Z|[A-Z\d]++\Z))?
+    (?=[A-Za-z\d]{30,}\Z)(?:[A-Za-z]*+\d++){3}"""
 _ODDITY = r"\d|(?<=[A-Za-z])(?:[!@#$%^&*+~]|\?.)|[!@#$%^&*~](?=[A-Za-z])"
 
 

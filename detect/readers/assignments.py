@@ -17,8 +17,9 @@ _PHRASE = r"""(?:[A-Za-z0-9]++(?: [A-Za-z0-9]++!?){1,23}+|{ideograph}{1,12}+[\w!
     (?=[ \t]*(?:\r?$| #|["';\xe3\xef]))"""
 # Weaker labels are common in code, so their cues go by the value too.
 _CUES = (
-    r"(?i:{sure_stems}){name_end}[^\w\r\n-]",
-    r"{strong}{name_end}(?: *[^\w\s#-]| +-| is | was | string)",
+    r"(?i:{sure_stems}){name_end}[ \t#]",
+    r"""{strong}{name_end}(?: *[^\w\s#(),;-]| +[(-]| is | was | string
+        | *[(),;][^\n]{0,99}{value_sign})""",
     r"(?:[\w.-]|(?i:user|login)[^\n]{0,50}){strong}{name_end}[ \t]",
     "{foreign}",
     r"{weak}{name_end}[^\w\n][^\n]{0,80}{unusual}{word_end}",
@@ -49,13 +50,9 @@ def readers() -> list[CandidateReader]:
     wrapping = [link for link in links if link.get("wraps")]
     usual = [link for link in links if not link.get("wraps") and "also_after" not in link]
     others = [Choice.of([link], link["also_after"]) for link in links if "also_after" in link]
-    across = [f"(?i:{link['pattern']}){link.get('needs', '.')}" for link in wrapping]
-    # One cue for all the groups, or for all the links, would be too large for Hyperscan.
-    cues = tuple(
-        f"(?i:{{{group}}}){{name_end}}(?:{'|'.join(half)})"
-        for group in _WRAPPING_GROUPS
-        for half in (across[::2], across[1::2])
-    )
+    across = "|".join(f"(?i:{link['pattern']}){link.get('needs', '.')}" for link in wrapping)
+    # One cue for all three groups would have more words than Hyperscan can look for quickly.
+    cues = tuple(f"(?i:{{{group}}}){{name_end}}(?:{across})" for group in _WRAPPING_GROUPS)
     read = partial(_read, [Choice.of(usual, ["stems"]), *others])
     return [
         CandidateReader(_CUES, read, reach=_REACH, ahead=False, yields_to=TOKEN),

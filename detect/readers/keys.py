@@ -10,14 +10,14 @@ from seamgate.detect.shapes import SAMPLE, is_wordy
 from seamgate.detect.signs import WHOLE, CandidateReader
 
 _RULE = "private-key"
-_EDGE = r"-{4,5} ?%s[A-Z0-9 ]{0,30}(?:PRIVATE KEY(?: BLOCK)?|Static key V1) ?-{4,5}"
+_EDGE = r"-{4,5} ?%s[A-Z0-9 ]{0,30}(?:PRIVATE KEY(?: BLOCK)?|OpenVPN Static key V1) ?-{4,5}"
 _HEADER, _FOOTER = _EDGE % "BEGIN", _EDGE % "END"
 # What nearly every line of a key holds, and no hash and few names.
 _MIXED = r"[0-9+]{base_digit}*[G-Zg-z]{base_digit}{33,}[A-Za-z1-9+/]"
 _KEY_SIGN = rf"""(?P<private>{_HEADER}|Private-Lines: \d+)|(?P<public>-----BEGIN |Public-Lines: )
     |(?<![A-Za-z0-9+/\\])\+?(?:(?P<known>{{key_starts}})|{{base_digit}}{{64}}){{base_digit}}*+={{0,2}}"""
 # Whatever lies between two lines is their frame: a margin, quotes, escapes or PEM's own headers.
-_RUN_START = r"(?:\\[nr]|\\u000[aA]|(?<![A-Za-z0-9+/\\]))"
+_RUN_START = r"(?:\\[nr]|\\u000[aA]|(?<![A-Za-z0-9+/\\])|(?<=^\+)|(?<=^//))"
 _NEXT_LINE = rf"""(?:(?!----|Private-)[\s\S]){{0,240}}?{_RUN_START}
     ((?:(?=[a-z0-9+/]*+[A-Z])(?![A-F0-9]{{40}}){{base_digit}}{{40,}}+%s)={{0,2}})"""
 # Below a header, lines with no frame are taken in one go.
@@ -43,7 +43,7 @@ def readers() -> list[CandidateReader]:
         _FOOTER,
         "Private-Lines: ",
         "{key_starts}",
-        rf"{_MIXED}{{no_blob}}[^A-Za-z0-9+/=_-]",
+        rf"(?#in long words){_MIXED}{{no_blob}}[^A-Za-z0-9+/=_-]",
     )
     return [CandidateReader(cues, _keys, _RULE, reach=WHOLE)]
 
