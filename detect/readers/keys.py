@@ -26,7 +26,7 @@ _PLAIN_LINES = (
 )
 # Between a header and its footer, lines may have been wrapped anew, or be hexadecimal.
 _ANY_WIDTH = r"""|(?={base_digit}*?{jumble}){base_digit}{14,}+|[\da-f]{32}(?=\r?$|\\[rn])"""
-_SHORT_LINE = rf"""{_RUN_START}(=?(?!\+-){{base_digit}}++={{0,2}})
+_SHORT_LINE = rf"""{_RUN_START}(=?(?!(?:\+|//?)-){{base_digit}}++={{0,2}})
     (?=(?:\\+[rn])*+["',;+ ]*+\r?$|\\+[rn]|["']| ?----)"""
 # A key may be cut short in its first line, which then follows the header closely. So does any
 # one line that the footer follows.
