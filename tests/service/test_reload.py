@@ -12,6 +12,7 @@ import pytest
 
 from bench.process import free_ports
 from seamgate.otlp.signals import SCHEMAS
+from seamgate.receiver.consumer import SMALL
 from seamgate.receiver.grpc import grpc
 from seamgate.service import gateway as gateway_module
 from seamgate.settings.errors import SetupError
@@ -143,7 +144,7 @@ def test_a_request_in_flight_is_kept_under_the_new_rules_and_mode(start, collect
     barrier = Barrier(tmp_path / "barrier")
     gateway = start(config=barrier.add_to(configuration(collector.endpoint)))
     with ThreadPoolExecutor(1) as sender:
-        text = f"{STOP_HERE} project-falcon" + " filler" * 20_000
+        text = f"{STOP_HERE} project-falcon" + " filler" * (SMALL // 5)
         sending = sender.submit(gateway.send, message(0, text))
         try:
             eventually(barrier.reached_by)

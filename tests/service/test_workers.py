@@ -9,11 +9,13 @@ import psutil
 import pytest
 
 from seamgate.otlp.wire import field
+from seamgate.receiver.consumer import SMALL
 from tests.support.gateway import configuration, eventually
 from tests.support.records import feedback, message, request
 from tests.support.secrets import github_token
 
 TEXT = "an ordinary line of output\n" * 4000
+NOT_SMALL = TEXT * (SMALL // len(TEXT) + 1)
 
 
 def workers_of(gateway):
@@ -34,13 +36,13 @@ def test_workers_redact_are_replaced_and_end_with_the_gateway(start, collector):
     gateway = start(config=config, process=True)
     first = workers_of(gateway)
     assert len(first) == 2
-    gateway.send(message(0, TEXT + github_token()), feedback(1), message(2, TEXT))
-    assert gateway.post(json.dumps(request(message(3, TEXT))).encode()[:-1])[0] == 400
+    gateway.send(message(0, NOT_SMALL + github_token()), feedback(1), message(2, NOT_SMALL))
+    assert gateway.post(json.dumps(request(message(3, NOT_SMALL))).encode()[:-1])[0] == 400
 
     for worker in first:
         worker.send_signal(signal.SIGKILL)
     eventually(lambda: not any(map(is_alive, first)))
-    gateway.send(message(3, TEXT + github_token(1)), feedback(4), message(5))
+    gateway.send(message(3, NOT_SMALL + github_token(1)), feedback(4), message(5))
     assert gateway.drain().findings == {"github-token": 2}
     assert collector.seqs() == [0, 1, 2, 3, 4]
     assert b"ghp_" not in collector.everything()
