@@ -254,7 +254,7 @@ ENCODINGS = (
     TextEncoding(_FORM_FIELD, _open_form_fields),
     TextEncoding(_BASE64_TEXT, _open_base64),
     # Around a match, grep's margin ends in a dash, and so runs on into the line's first word.
-    TextEncoding(r"[./][a-zA-Z]+-\d{1,6}-[^\s\d]", _open_margins),
+    TextEncoding(r"[./g-zA-Z][a-f]{0,3}-\d{1,6}-[^\s\d]", _open_margins),
 )
 
 
