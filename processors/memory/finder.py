@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 from msgspec import Struct
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
-from stringzilla import contains, find, translate
+from stringzilla import contains, count, find, translate
 
 from seamgate.detect.finding import Finding
 from seamgate.detect.lexicon import is_ordinary
@@ -75,7 +75,7 @@ class KnownValue(Struct, eq=False, gc=False):
         if (text := self.text.lower()).isdigit():
             return True
         if len(text) < _SURELY_ITSELF and text.isalnum() and self.kind is not ValueKind.STRUCK:
-            at = find(screened, text)
+            at: int = find(screened, text)
             while at > 0 and _IN_A_WORD(screened, max(at - 16, 0), at):
                 at = find(screened, text, at + 1)
             return at >= 0
@@ -89,7 +89,7 @@ class KnownValue(Struct, eq=False, gc=False):
             is_struck and not contains(text.translate(_MARK_BASE64), b"x" * 64)
         )
         found, start = [], 0
-        while (start := haystack.find(self.text, start)) >= 0:
+        while (start := find(haystack, self.text, start)) >= 0:
             end = start + size
             if is_unmistakable or (
                 (not place or place.match(lowered, start)) and self._is_itself(text, start, end)
@@ -179,7 +179,8 @@ class Finder:
             if found := value.spans(text, lowered):
                 self.matched.add(value)
                 findings += found
-            may_be_escaped |= sum(map(screened.count, _needles_of(value.text))) > len(found)
+            needles = map(count, repeat(screened), _needles_of(value.text))
+            may_be_escaped |= sum(needles) > len(found)
             # As it stands, it may also begin or end inside an escape.
             may_be_escaped |= value.text[0] in b"\"'/\\" or value.text[-1] in b"\\&%"
         if may_be_escaped and depth and (view := unescaped(text)):

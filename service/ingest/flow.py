@@ -35,7 +35,8 @@ from seamgate.spool.store import Spool
 # The configuration asked for these, so the sender has nothing to fix.
 _INTENDED = (None, WITHHELD_BY_RULE, WITHHELD_BY_PROCESSOR, STRUCK)
 _ACCEPTED = Receipt()
-_LARGE = 1 << 20
+_LARGE, _SECRET_BYTES = 4 << 20, 1 << 10
+"""For session memory, a secret to learn is as much work as this many bytes to search."""
 _items, _data, _withheld = attrgetter("items"), attrgetter("data"), attrgetter("withheld")
 
 
@@ -101,7 +102,9 @@ class Ingest:
 
     async def mask_ahead(self, job: Job) -> None:
         """Session memory can take seconds on a large request, which the writer does not have."""
-        if job.batches and sum(map(len, map(_data, job.batches[0].records))) > _LARGE:
+        records = job.batches[0].records if job.batches else []
+        secrets = sum(map(len, map(attrgetter("secrets"), records)))
+        if sum(map(len, map(_data, records))) + _SECRET_BYTES * secrets > _LARGE:
             await asyncio.to_thread(self._memory.mask_ahead, self._request(job))
 
     def write(self, jobs: list[Job], due: Sequence[int]) -> bool:

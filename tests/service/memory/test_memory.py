@@ -94,7 +94,7 @@ def test_however_long_ago_it_came(start, collector, between):
 def test_a_large_request_teaches_as_a_small_one_does(start, collector):
     gateway, other = start("FEEDBACK_ONLY"), secrets.chars(18, seed=3)
     gateway.send(message(0, PASSWORD), found(1, other))
-    gateway.send(message(2, f"DB_PASSWORD={PASSWORD}\n{'nothing much ' * 90_000} {other}"))
+    gateway.send(message(2, f"DB_PASSWORD={PASSWORD}\n{'nothing much ' * 350_000} {other}"))
     gateway.stop()
     gateway = start("FEEDBACK_ONLY")
     gateway.send(message(3, f"{PASSWORD} {other}"), feedback(4))
