@@ -184,9 +184,7 @@ def _key_rule(key: bytes) -> str | None:
 
 @cache
 def _encodings(cache_directory: Path) -> Prefilter:
-    # Running on to the line break makes a cue match once a line, and not once an escape.
-    lines = [[rf"(?:{encoding.pattern})[^\n]*\n"] for encoding in views.ENCODINGS]
-    return Prefilter(lines, cache_directory)
+    return Prefilter([[encoding.cue] for encoding in views.ENCODINGS], cache_directory)
 
 
 @cache

@@ -114,9 +114,9 @@ class View(NamedTuple):
 
 
 class TextEncoding(NamedTuple):
-    """A way to encode text, and how to open the lines on which `pattern` shows it."""
+    """A way to encode text, and how to open the lines on which `cue` shows it."""
 
-    pattern: str
+    cue: str
     open: Callable[[bytes, int, int], Iterable[View]]
 
 
@@ -250,11 +250,12 @@ def _open_margins(text: bytes, start: int, end: int) -> Iterator[View]:
 
 
 ENCODINGS = (
-    TextEncoding(f"{_HIDING_BACKSLASH}|{_PERCENT}|{_ENTITY}|{_UNSEEN}", _open_escapes),
+    # Running on to the line break makes a cue match once a line, and not once an escape.
+    TextEncoding(rf"(?:{_HIDING_BACKSLASH}|{_PERCENT}|{_ENTITY}|{_UNSEEN})[^\n]*\n", _open_escapes),
+    TextEncoding(rf"{_BASE64_TEXT}[^\n]*\n", _open_base64),
     TextEncoding(_FORM_FIELD, _open_form_fields),
-    TextEncoding(_BASE64_TEXT, _open_base64),
     # Around a match, grep's margin ends in a dash, and so runs on into the line's first word.
-    TextEncoding(r"[./g-zA-Z][a-f]{0,3}-\d{1,6}-[^\s\d]", _open_margins),
+    TextEncoding(r"[./g-zA-Z][a-f]{0,3}-\d{1,6}-[^\s\d][^\n]*\n", _open_margins),
 )
 
 
