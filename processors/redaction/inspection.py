@@ -78,6 +78,8 @@ class Inspection:
         self._columns: dict[tuple[Field, bytes | None], JoinedText] = {}
         self._public: set[bytes] = set()
         """The lines of the whole certificates and public keys in those."""
+        self._gone: set[Field] = set()
+        """The lines of keys that are masked whole with their column."""
         self._secrets: dict[Secret, None] = {}
         self._labels: dict[Field, bytes] = {}
         self._streamed: list[bytes] = []
@@ -138,8 +140,8 @@ class Inspection:
     def _look_at_lines(self, lines: list[Field]) -> None:
         """Scan alone those that are not masked whole with the column that they stand in."""
         columns = () if self._rules.placed else self._columns.values()
-        gone = set[Field]().union(*map(_masked_whole, columns))
-        left = [line for line in lines if line not in gone]
+        self._gone |= set[Field]().union(*map(_masked_whole, columns)).intersection(lines)
+        left = [line for line in lines if line not in self._gone]
         verdicts = self._screen.verdicts(set(map(as_text, left)))
         for line in left:
             if verdict := verdicts.get(as_text(line)):
@@ -311,7 +313,8 @@ class Inspection:
         for joined in plan.joined:
             if left := recurring(copies, joined.text, joined.covered()):
                 plan.mark_found_in(joined, finder(left))
-        if left := recurring(copies, root.data, plan.covered()):
+        gone = map(as_text, filter(is_verbatim, self._gone - plan.values.keys()))
+        if left := recurring(copies, root.data, b"\0".join([plan.covered(), *gone])):
             plan.mark_found(root, finder(left), list(map(text_needle, left)))
         return None
 

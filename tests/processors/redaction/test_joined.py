@@ -112,6 +112,13 @@ def test_a_keys_line_goes_wherever_else_the_batch_holds_it(default):
     assert nested.body == [{"deeper": {"text": mask}}]
 
 
+def test_a_keys_line_goes_from_the_prose_of_the_record_that_lists_it(default, event):
+    key = secrets.private_key().splitlines()
+    after = redact(default, event({"lines": key, "note": f"I read {key[3]} there"})).body
+    mask = "[REDACTED:private-key]"
+    assert after == {"lines": [mask] * len(key), "note": f"I read {mask} there"}
+
+
 def test_a_mention_of_a_certificate_hides_no_key(default, event):
     key = secrets.private_key().splitlines()[2:6]
     lines = ["$ grep -c -- '-----BEGIN CERTIFICATE-----' a.pem", "0", "$ sed -n 3,6p id", *key]
