@@ -92,8 +92,14 @@ class Spool:
 
     def erase(self) -> None:
         """After a person's erasure: leave no earlier state of the spool in any file."""
-        self.wipe()
-        self.database.shrink()  # Maintenance may have done the wiping, and not yet emptied the log.
+        generation = self.database.generation
+        try:
+            self.wipe()
+            self.database.shrink()  # Maintenance may have wiped, and not yet emptied the log.
+        except SpoolError:
+            if self.database.generation == generation:
+                raise
+            self.erase()  # The erasure is committed, so a salvage on the way must not fail it.
         self.delete_copies()
 
     def delete_copies(self, before: float = math.inf) -> None:

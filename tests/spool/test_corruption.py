@@ -174,6 +174,20 @@ def test_nothing_that_was_erased_or_sent_comes_back(start, collector, bulk, root
     assert b"erased wrote" not in gateway.files()
 
 
+def test_a_discard_that_meets_damage_while_it_wipes_says_what_it_erased(start, caplog, bulk):
+    gateway = start("FEEDBACK_ONLY")
+    gateway.send(*bulk("erased", 10))
+    gateway.send(*bulk("other", 10))
+    gateway.stop()
+    at = (gateway.directory / "spool.db").read_bytes().rindex(b"other wrote")
+    zero(gateway, at // PAGE - 1)
+
+    gateway = start("FEEDBACK_ONLY")
+    assert discard(gateway, "erased") == 10
+    assert LOUD in caplog.text
+    assert b"erased wrote" not in gateway.files()
+
+
 def test_a_salvage_that_fails_at_first_is_tried_again(
     start, stopped, collector, caplog, root, monkeypatch
 ):
