@@ -89,7 +89,6 @@ class App:
                 if subject.apps_accepted > account.acknowledged(is_app=True):
                     answer = 200
             elif answer != 200:
-                account.expect(answer == 503, f"a sound request never gets {answer}")
                 time.sleep(0.1)
             if answer == 200:
                 session.cuts.append(session.cuts[-1] + UNIT)

@@ -82,7 +82,6 @@ class Harness:
             if answer == "no answer":
                 self._account.doubt(len(events))
             else:
-                self._account.expect(answer == 503, f"a sound request never gets {answer}")
                 time.sleep(0.1)
 
     def _event(self, session, seq, is_feedback):
@@ -116,7 +115,7 @@ def misbehave(subject, account, seed, stopping):
             "half a body": ("no answer", body[:50], {"Content-Length": str(len(body))}),
         }
         case, (expected, body, headers) = chance.choice(list(cases.items()))
-        answer = post(subject, body, headers, hang_up=expected == "no answer", may_be_cut=True)
+        answer = post(subject, body, headers, hang_up=expected == "no answer", is_sound=False)
         account.count(f"sender: {case}")
         # Room for a large body may be taken for the moment.
         allowed = expected, "no answer", *[503] * (expected == 413)
@@ -136,7 +135,7 @@ def post(
     receiver="otlp",
     life=None,
     hang_up=False,
-    may_be_cut=False,
+    is_sound=True,
 ):
     life = life or subject.await_life()
     headers = _HEADERS | {"Authorization": f"Bearer {subject.token(receiver)}"} | (headers or {})
@@ -144,8 +143,11 @@ def post(
         with closing(subject.connect(receiver, life)) as connection:
             connection.request("POST", path, body, headers)
             if not hang_up:
-                return connection.getresponse().status
+                answer = connection.getresponse()
+                if is_sound:
+                    subject.expect_no_refusal(answer)
+                return answer.status
     except (OSError, HTTPException):
-        if not may_be_cut:
+        if is_sound:
             subject.expect_ended(life)
     return "no answer"

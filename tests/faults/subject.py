@@ -96,6 +96,11 @@ class Subject:
     def expect_ended(self, life):
         self._account.expect(life is not self._life, "a gateway that runs answers every request")
 
+    def expect_no_refusal(self, answer):
+        if answer.status not in (200, 503):
+            claim = f"a sound request never gets {answer.status}: {answer.read()}"
+            self._account.expect(False, claim)
+
     def token(self, receiver):
         return f"the token of the {_RECEIVERS[receiver]}".replace(" ", "-")
 
