@@ -21,6 +21,7 @@ from seamgate.spool import outbox, releases, sessions
 from seamgate.spool.database import Db
 from seamgate.spool.outbox import Authority
 from seamgate.spool.releases import WaitingConsent
+from seamgate.spool.retention import DISCARDED
 
 _MOST_CONSENTS = 5_000
 _at = attrgetter("at")
@@ -150,6 +151,10 @@ class Admission:
     ) -> None:
         """Queue the records that the mode or an open window allows, and hold the others."""
         place = Placement(row.id if row else None, trace, exporters=exporters)
+        if row and row.discarded:  # A resend must not undo a person's erasure.
+            erased = {n: it for n, it in events.items() if 0 < it.at.time <= row.discarded}
+            self.writer.store([*erased], structs.replace(place, refusal=DISCARDED))
+            events = {n: it for n, it in events.items() if n not in erased}
         if self._is_full:
             place.authority = Authority.FULL
             return self.writer.store([*events], place)

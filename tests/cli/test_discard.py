@@ -30,7 +30,7 @@ def test_nothing_of_the_text_is_left_and_a_resend_does_not_bring_it_back(start, 
     assert WORDS.encode() not in gateway.files()
 
 
-def test_what_waits_for_the_upstream_is_erased_and_its_stragglers_stay(gateway, collector):
+def test_what_waits_for_the_upstream_is_erased_and_so_are_its_stragglers(gateway, collector):
     answered = threading.Event()
     collector.answer = lambda received: answered.wait(60) and 503
     gateway.send(message(0, WORDS), feedback(2), message(3, WORDS))
@@ -43,7 +43,7 @@ def test_what_waits_for_the_upstream_is_erased_and_its_stragglers_stay(gateway, 
     gateway.send(message(1, "late"))
 
     status = gateway.status()
-    assert (status.held, status.queued) == (1, 0)
+    assert (status.held, status.queued, status.dropped) == (0, 0, {"discarded": 4})
     assert WORDS.encode() not in gateway.files()
 
 

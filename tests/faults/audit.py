@@ -23,7 +23,12 @@ class Audit:
         self._ordeal.damage()
         self._subject.start("FEEDBACK_ONLY", size_mib=ROOMY_MIB)
         self._ordeal.deliver_set_aside()
-        self._print("When the faults end", self._ordeal.drain())
+        self._print("When the faults end", status := self._ordeal.drain())
+        for name, counts in status.exporters.items():  # Later, resends add to them.
+            erased = self._account.discarded * (name != APPS)
+            self._account.expect(
+                counts.dropped.get("discarded", 0) == erased, "discards are counted"
+            )
         self._check_releases()
         self._subject.stop()
 
@@ -100,7 +105,6 @@ class Audit:
         )
         expect(counts.sent == arrived - rejected, "sent is what the upstream has")
         expect(dropped["rejected_by_upstream"] == rejected, "rejections are counted")
-        expect(dropped["discarded"] == account.discarded * (not is_app), "discards are counted")
         expect(acknowledged == arrived + gone, "no acknowledged record is lost")
 
     def _lose_the_first_page(self, before):

@@ -206,7 +206,7 @@ def test_what_was_discarded_stays_though_its_identities_go(start, collector, sql
 
     gateway.send(*(message(seq, session="a", **stated) for seq in range(length + 1)))
     gateway.send(feedback(length + 1, session="a", **stated))
-    gateway.drain()
+    assert gateway.drain().held == 0
     assert collector.seqs() == [length, length + 1]
 
 
@@ -221,3 +221,20 @@ def test_so_does_a_session_that_has_no_identities(gateway, collector):
         gateway.post(*body)
     gateway.drain()
     assert span_names(collector) == ["later", "seamgate.consent"]
+
+
+@pytest.mark.parametrize("mode", ["FEEDBACK_ONLY", "FULL"])
+def test_a_resend_of_what_was_discarded_is_not_stored_again(start, collector, mode):
+    named = {"gen_ai__conversation__id": "c-1"}
+    erased, gateway = export(span("a private step", 1, **named)), start("FEEDBACK_ONLY")
+    gateway.post(*erased)
+    assert discard(gateway, "c-1") == 1
+    gateway.stop()
+
+    gateway = start(mode)
+    gateway.post(*erased)
+    gateway.post(*export(span("later", 2, **named)))
+    status = gateway.drain()
+    assert (status.dropped, status.held + status.sent) == ({"discarded": 2}, 1)
+    assert "a private step" not in span_names(collector)
+    assert b"a private step" not in gateway.files()
