@@ -64,15 +64,9 @@ class Spool:
         """Run `prepare` now, and again whenever the spool has been salvaged."""
         if self.config.in_memory and (left := self.config.directory / directory.DATABASE).exists():
             _log.warning("With in_memory, the records in %s are neither sent nor expired.", left)
-        generation, self.database.on_replaced = self.database.generation, prepare
-        try:
-            with self.transaction() as db:
-                prepare(db)
-        except SpoolError:
-            if self.database.generation == generation:
-                raise
-            with self.transaction():  # It raises if the salvage could not be finished.
-                pass
+        self.database.on_replaced = prepare
+        with self._if_salvaged(self._check_open), self.transaction() as db:
+            prepare(db)
 
     def step(self, work: Callable[[Db], bool]) -> bool:
         """One transaction of a long job. `work` returns whether it found anything to do."""
@@ -92,14 +86,10 @@ class Spool:
 
     def erase(self) -> None:
         """After a person's erasure: leave no earlier state of the spool in any file."""
-        generation = self.database.generation
-        try:
+        # The erasure is committed, so a salvage on the way must not fail it.
+        with self._if_salvaged(self.erase):
             self.wipe()
             self.database.shrink()  # Maintenance may have wiped, and not yet emptied the log.
-        except SpoolError:
-            if self.database.generation == generation:
-                raise
-            self.erase()  # The erasure is committed, so a salvage on the way must not fail it.
         self.delete_copies()
 
     def delete_copies(self, before: float = math.inf) -> None:
@@ -108,6 +98,22 @@ class Spool:
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < before:
                     path.unlink()
+
+    @contextmanager
+    def _if_salvaged(self, then: Callable[[], None]) -> Iterator[None]:
+        """If the block meets damage and the spool is salvaged, call `then` in place of failing."""
+        generation = self.database.generation
+        try:
+            yield
+        except SpoolError:
+            if self.database.generation == generation:
+                raise
+            then()
+
+    def _check_open(self) -> None:
+        """It raises if a salvage could not be finished."""
+        with self.transaction():
+            pass
 
 
 def _elapsed() -> float:
