@@ -18,6 +18,7 @@ class Audit:
     def __init__(self, subject, upstreams, account, ordeal):
         self._subject, self._upstreams, self._account = subject, upstreams, account
         self._ordeal, self._harness = ordeal, Harness(subject, account, seed=0)
+        self._discarded_and_resent = 0
 
     def run(self):
         self._ordeal.damage()
@@ -68,6 +69,7 @@ class Audit:
             if is_silent and session.name not in held and len(resent) < _SENT_AGAIN:
                 self._harness.send_again(session)
                 resent.append((session, session.cuts[-1]))
+                self._discarded_and_resent += session.cuts[-1] * session.discarded
             elif session.name not in held:
                 continue
             if session.is_app:
@@ -105,6 +107,9 @@ class Audit:
         )
         expect(counts.sent == arrived - rejected, "sent is what the upstream has")
         expect(dropped["rejected_by_upstream"] == rejected, "rejections are counted")
+        erased = account.discarded * (not is_app)
+        resent = self._discarded_and_resent * (not is_app)
+        expect(0 <= dropped["discarded"] - erased <= resent, "only a resend adds to the discards")
         expect(acknowledged == arrived + gone, "no acknowledged record is lost")
 
     def _lose_the_first_page(self, before):

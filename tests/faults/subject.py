@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 from seamgate.service.admin.client import connect_admin
 from seamgate.service.config.load import locate
@@ -98,8 +99,10 @@ class Subject:
 
     def expect_no_refusal(self, answer):
         if answer.status not in (200, 503):
-            claim = f"a sound request never gets {answer.status}: {answer.read()}"
-            self._account.expect(False, claim)
+            cause = b""
+            with suppress(OSError, http.client.HTTPException):  # A kill may cut it off.
+                cause = answer.read()
+            self._account.expect(False, f"a sound request never gets {answer.status}: {cause}")
 
     def token(self, receiver):
         return f"the token of the {_RECEIVERS[receiver]}".replace(" ", "-")
